@@ -1,0 +1,188 @@
+"""Turn what users pass into clean arrays, or say what is wrong with it."""
+
+import os
+from collections.abc import Callable, Collection, Mapping
+from functools import wraps
+from numbers import Integral, Real
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from sklearn.utils import check_array
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import validate_data
+
+from ._typing import Floats, Indices, Matrix
+
+#: Squares of values up to this size, and their sums, fit in a float64.
+LARGEST_VALUE = 1e150
+
+_ROW_FORMAT: dict[str, Any] = {"accept_sparse": "csr", "dtype": np.float64, "order": "C"}
+_Fit = TypeVar("_Fit", bound=Callable[..., Any])
+
+
+def all_or_nothing(fit: _Fit) -> _Fit:
+    """Leave an estimator as it was when its ``fit`` fails or is interrupted."""
+
+    @wraps(fit)
+    def guarded(self: Any, *args: Any, **kwargs: Any) -> Any:
+        before = dict(vars(self))
+        try:
+            return fit(self, *args, **kwargs)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    return cast(_Fit, guarded)
+
+
+def check_rows(X: Any, *, name: str = "X") -> Matrix:
+    """``X`` as finite float64 rows: a C-ordered array, or CSR in canonical form."""
+    return _tidy(check_array(X, input_name=name, ensure_all_finite=False, **_ROW_FORMAT), name)
+
+
+def validate_rows(estimator: Any, X: Any, *, reset: bool) -> Matrix:
+    """`check_rows`, which also records (``reset``) or checks an estimator's features."""
+    X = validate_data(estimator, X, reset=reset, ensure_all_finite=False, **_ROW_FORMAT)
+    return _tidy(X, "X")
+
+
+def validate_rows_and_target(estimator: Any, X: Any, y: Any, **target: Any) -> tuple[Matrix, Any]:
+    """`validate_rows` for ``fit``. ``target`` takes ``multi_output`` and ``y_numeric``."""
+    X, y = validate_data(estimator, X, y, ensure_all_finite=False, **_ROW_FORMAT, **target)
+    return _tidy(X, "X"), y
+
+
+def _tidy(X: Matrix, name: str) -> Matrix:
+    if sparse.issparse(X):
+        X = sparse.csr_array(X)
+        if not X.has_canonical_format:
+            X = X.copy()
+            X.sum_duplicates()
+    elif not X.flags.aligned:
+        X = X.copy()
+    values = X.data if sparse.issparse(X) else X.reshape(-1)
+    # One quick pass clears nearly all input: a NaN or a huge value spoils the sum of squares.
+    with np.errstate(all="ignore"):
+        if np.einsum("i,i", values, values) <= LARGEST_VALUE**2:
+            return X
+    largest = max(values.max(), -values.min())
+    if np.isnan(largest):
+        raise ValueError(f"Input {name} contains NaN. Impute or drop the missing values first.")
+    if np.isinf(largest):
+        raise ValueError(f"Input {name} contains infinity. Clip or drop those values first.")
+    if largest > LARGEST_VALUE:
+        raise ValueError(
+            f"Input {name} holds a value of size {largest:.3g}, above the limit of "
+            f"{LARGEST_VALUE:g}. Rescale the features."
+        )
+    return X
+
+
+def encode_classes(y: NDArray[Any]) -> tuple[NDArray[Any], Indices]:
+    """The sorted classes, and each row's index into them."""
+    try:
+        classes, labels = np.unique(y, return_inverse=True)
+    except TypeError as error:
+        raise ValueError(
+            "The labels in y cannot be sorted: they mix types, or some are missing."
+        ) from error
+    if y.dtype.kind not in "biuU":
+        check_classification_targets(y)
+    return classes, labels.astype(np.intp, copy=False)
+
+
+def check_sample_weight(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
+    """One finite, non-negative weight for each row, not all zero, in a new array."""
+    if sample_weight is None:
+        return np.ones(n_rows)
+    if isinstance(sample_weight, Real):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, copy=True, input_name="sample_weight"
+    )
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}; expected ({n_rows},).")
+    if weights.min() < 0:
+        raise ValueError(f"sample_weight must not be negative, but holds {weights.min():g}.")
+    if not weights.any():
+        raise ValueError("sample_weight is all zero: at least one weight must be non-zero.")
+    return weights
+
+
+def class_weights(
+    class_weight: Mapping[Any, float] | str | None,
+    classes: NDArray[Any],
+    labels: Indices,
+    sample_weight: Floats,
+) -> Floats:
+    """One factor for each class. ``"balanced"`` counts rows by their sample weight."""
+    if class_weight is None:
+        return np.ones(len(classes))
+    totals = np.bincount(labels, sample_weight / sample_weight.max(), len(classes))
+    present = totals > 0
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        share = totals.sum() / present.sum()
+        return np.divide(share, totals, out=np.ones(len(classes)), where=present)
+    if not isinstance(class_weight, Mapping):
+        raise ValueError(
+            f"class_weight must be None, 'balanced' or a dict of weights, got {class_weight!r}."
+        )
+    names = classes.tolist()
+    # A fold may lack a class, so a spare key is an error only when some class has no key.
+    unknown = [key for key in class_weight if key not in names]
+    if unknown and any(name not in class_weight for name in names):
+        raise ValueError(f"class_weight names {unknown}, but the classes in y are {names}.")
+    factors = np.array(
+        [check_number(f"class_weight[{name!r}]", class_weight.get(name, 1), 0) for name in names]
+    )
+    if not factors[present].any():
+        raise ValueError("class_weight is zero for every class: at least one must be non-zero.")
+    return factors
+
+
+def check_number(
+    name: str,
+    value: Any,
+    low: float = -np.inf,
+    high: float = np.inf,
+    *,
+    above: bool = False,
+    integer: bool = False,
+) -> float:
+    """A finite number from ``low`` to ``high``; ``above`` leaves ``low`` itself out."""
+    kind = Integral if integer else Real
+    if isinstance(value, kind) and not isinstance(value, bool):
+        number = float(value)
+        if np.isfinite(number) and low <= number <= high and not (above and number == low):
+            return number
+    wanted = "an integer" if integer else "a finite number"
+    limits = [f"{'above' if above else 'at least'} {low:g}"] if low > -np.inf else []
+    limits += [f"at most {high:g}"] if high < np.inf else []
+    raise ValueError(
+        f"{name} must be {wanted} {' and '.join(limits)}".strip() + f", got {value!r}."
+    )
+
+
+def check_option(name: str, value: Any, options: Collection[str]) -> str:
+    """One of ``options``."""
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, got {value!r}.")
+    return value
+
+
+class _TooLargeError(MemoryError, ValueError):
+    """Both kinds: the machine is short of memory, and the cure is a smaller input."""
+
+
+def check_fits_in_memory(what: str, n_bytes: float, cure: str) -> None:
+    """Refuse a result that is larger than the machine's memory, before any work."""
+    if not hasattr(os, "sysconf"):  # Windows does not overcommit: the allocation itself fails.
+        return
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    if n_bytes > memory:
+        raise _TooLargeError(
+            f"{what} would need {n_bytes / 1e9:,.1f} GB, and this machine has "
+            f"{memory / 1e9:,.1f} GB of memory. {cure}"
+        )
