@@ -1,0 +1,47 @@
+"""What a kernel is: the three base classes, the built-in kernels, and their sums and products."""
+
+from ._base import Kernel, PairwiseKernel, RadialKernel, WindowKernel
+
+# Pickles find the private names here.
+from ._base import _new_plugin as _new_plugin
+from ._composite import _PairwiseProduct as _PairwiseProduct
+from ._composite import _PairwiseScaled as _PairwiseScaled
+from ._composite import _PairwiseSum as _PairwiseSum
+from ._composite import _RadialProduct as _RadialProduct
+from ._composite import _RadialScaled as _RadialScaled
+from ._composite import _RadialSum as _RadialSum
+from ._composite import _WindowProduct as _WindowProduct
+from ._composite import _WindowScaled as _WindowScaled
+from ._composite import _WindowSum as _WindowSum
+from ._pairwise import Linear, Polynomial, Sigmoid
+from ._pairwise import _CallableKernel as _CallableKernel
+from ._radial import (
+    Biweight,
+    Epanechnikov,
+    Exponential,
+    Gaussian,
+    Matern32,
+    Matern52,
+    Triangular,
+    Tricube,
+    Uniform,
+)
+
+__all__ = [
+    "Biweight",
+    "Epanechnikov",
+    "Exponential",
+    "Gaussian",
+    "Kernel",
+    "Linear",
+    "Matern32",
+    "Matern52",
+    "PairwiseKernel",
+    "Polynomial",
+    "RadialKernel",
+    "Sigmoid",
+    "Triangular",
+    "Tricube",
+    "Uniform",
+    "WindowKernel",
+]

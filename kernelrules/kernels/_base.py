@@ -1,0 +1,369 @@
+"""The three kinds of kernel, and the guarded calls through which the package uses them."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+import pkgutil
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from numbers import Real
+from typing import Any, SupportsIndex
+
+import numpy as np
+from scipy import LowLevelCallable, sparse
+from scipy.spatial.distance import cdist
+
+from .._saving import public_in
+from .._typing import Floats, Matrix
+from .._validation import check_number
+from ._compiled import signature_fault
+
+#: A window is called on about this many coordinates at a time.
+_WINDOW_BLOCK = 1 << 20
+
+
+class KernelFailure(ValueError):
+    """A kernel's own code raised, or returned something unusable."""
+
+
+@lru_cache(maxsize=256)
+def _parameter_names(constructor: Callable[..., None]) -> tuple[str, ...]:
+    parameters = list(inspect.signature(constructor).parameters.values())[1:]
+    return tuple(p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY))
+
+
+def _new_plugin(name: str, package: str, target: str) -> Kernel:
+    """An empty kernel of a plugin's class, for unpickling."""
+    try:
+        cls = pkgutil.resolve_name(target)
+    except (ImportError, AttributeError) as error:
+        raise ModuleNotFoundError(
+            f"This pickle uses the kernel {name!r} ({target}) of the package {package!r}, which "
+            f"cannot be imported: {error}. Install {package} to load it.",
+            name=target.partition(":")[0],
+        ) from error
+    kernel: Kernel = cls.__new__(cls)
+    return kernel
+
+
+_new_plugin.__module__ = "kernelrules.kernels"
+
+
+@public_in("kernelrules.kernels")
+class Kernel(ABC):
+    """What all kernels share: parameters, scaling, sums and products.
+
+    To write a kernel, subclass `RadialKernel`, `WindowKernel` or `PairwiseKernel`. The arguments
+    of ``__init__`` are its parameters, and each is stored under its own name.
+
+    Examples
+    --------
+    >>> from kernelrules.kernels import Gaussian, Matern32
+    >>> kernel = Gaussian() + 0.5 * Matern32().scaled(3)
+    >>> kernel.set_params(k2__height=0.1)
+    Gaussian() + 0.1 * Matern32().scaled(3)
+    """
+
+    # NumPy's scalars then leave ``c * kernel`` to ``__rmul__``.
+    __array_ufunc__ = None
+    #: For a kernel from an entry point: its name, its package, and "module:Class".
+    _origin: tuple[str, str, str] | None = None
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's arguments; with ``deep``, those of the kernels among them too."""
+        params = {}
+        for name in _parameter_names(type(self).__init__):
+            if not hasattr(self, name):
+                raise AttributeError(
+                    f"{type(self).__name__}.__init__ takes {name!r}, and must store it as "
+                    f"self.{name}."
+                )
+            value = params[name] = getattr(self, name)
+            if deep and isinstance(value, Kernel):
+                params.update({f"{name}__{key}": v for key, v in value.get_params().items()})
+        return params
+
+    def set_params(self, **params: Any) -> Kernel:
+        """Change parameters in place, and return the kernel.
+
+        The constructor runs again, so whatever it derives from the parameters stays true.
+        """
+        if not params:
+            return self
+        own = self.get_params(deep=False)
+        nested: dict[str, dict[str, Any]] = {}
+        for key, value in params.items():
+            name, _, rest = key.partition("__")
+            if name not in own or (rest and not isinstance(params.get(name, own[name]), Kernel)):
+                raise ValueError(
+                    f"Invalid parameter {key!r} for the kernel {self!r}. "
+                    f"Valid parameters are: {sorted(self.get_params())}."
+                )
+            if rest:
+                nested.setdefault(name, {})[rest] = value
+            else:
+                own[name] = value
+        for name, inner in nested.items():
+            # A copy, since one object may be a part twice, or a part of another kernel.
+            own[name] = copy.deepcopy(own[name]).set_params(**inner)
+        state = vars(type(self)(**own))
+        if self._origin:
+            state["_origin"] = self._origin
+        vars(self).clear()
+        vars(self).update(state)
+        return self
+
+    def scaled(self, width: float) -> Kernel:
+        """The kernel made ``width`` times as wide: K(u / width).
+
+        An estimator's own width multiplies it. Like that width, it leaves pairwise kernels, and
+        the pairwise parts of a composite, as they are.
+        """
+        from ._composite import rescale
+
+        return rescale(self, width, 1)
+
+    def __add__(self, other: Kernel) -> Kernel:
+        from ._composite import add
+
+        return add(self, other) if isinstance(other, Kernel) else NotImplemented
+
+    def __mul__(self, other: Kernel | float) -> Kernel:
+        from ._composite import multiply, rescale
+
+        if isinstance(other, Kernel):
+            return multiply(self, other)
+        return rescale(self, 1, other) if isinstance(other, Real) else NotImplemented
+
+    __rmul__ = __mul__
+
+    def __repr__(self) -> str:
+        names = [name for name in _parameter_names(type(self).__init__) if hasattr(self, name)]
+        arguments = ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
+        return f"{type(self).__name__}({arguments})"
+
+    def __sklearn_clone__(self) -> Kernel:
+        return copy.deepcopy(self)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        if self._origin is None:
+            return super().__reduce_ex__(protocol)
+        return (_new_plugin, self._origin, *super().__reduce_ex__(2)[2:])
+
+    def _label(self) -> str:
+        """The kernel's name in a message."""
+        return f"{self._origin[0]!r} ({self!r})" if self._origin else repr(self)
+
+    def _leaves(self) -> Iterator[Kernel]:
+        """The kernels that this one is built from by sums, products and scaling."""
+        yield self
+
+    def _unscaled(self) -> tuple[Kernel, float, float]:
+        """(inner, width, height), such that this kernel is ``height * inner.scaled(width)``."""
+        return self, 1.0, 1.0
+
+    def _failure(self, what: str) -> KernelFailure:
+        return KernelFailure(f"The kernel {self._label()} failed: {what}")
+
+    def _run(self, method: str, *arguments: Any) -> Any:
+        """Call one of the kernel's methods. What it raises comes back with the kernel's name."""
+        try:
+            with np.errstate(all="ignore"):
+                return getattr(self, method)(*arguments)
+        except (KernelFailure, MemoryError):
+            raise
+        except Exception as error:
+            raise self._failure(f"{method} raised {type(error).__name__}: {error}") from error
+
+    def _call(
+        self, method: str, *arrays: Any, shape: tuple[int, ...], finite: bool = True
+    ) -> Floats:
+        """Call ``profile``, ``log_profile``, ``window`` or ``pairwise``, guarded.
+
+        The result is a writable, C-ordered float64 array of the given shape. It may be one of
+        ``arrays``, and the kernel may have overwritten a distance or offset array. An exception,
+        another shape, or (with ``finite``) NaN or infinity is a `KernelFailure`, which is a
+        ``ValueError`` that names the kernel. ``log_profile`` may return -inf.
+        """
+        result = self._run(method, *arrays)
+        try:
+            values = np.asarray(result.toarray() if sparse.issparse(result) else result)
+            if result is None or values.dtype.kind not in "biufO":
+                raise TypeError
+            values = np.require(values, np.float64, ["C", "A", "W"])
+        except (TypeError, ValueError) as error:
+            got = getattr(result, "dtype", type(result).__name__)
+            raise self._failure(f"{method} must return real numbers, but gave {got}.") from error
+        if values.shape != shape:
+            raise self._failure(f"{method} returned shape {values.shape}; expected {shape}.")
+        return self._require_finite(method, values) if finite else values
+
+    def _require_finite(self, method: str, values: Floats) -> Floats:
+        top = values.max(initial=0)
+        if top < np.inf and (method == "log_profile" or values.min(initial=0) > -np.inf):
+            return values
+        raise self._failure(f"{method} returned {'NaN' if np.isnan(top) else 'infinity'}.")
+
+    def _evaluate(self, X: Any, Y: Any, bandwidth: float | Floats = 1.0) -> Floats:
+        """The (len(X), len(Y)) matrix in plain NumPy, guarded as by `_call`. For small blocks.
+
+        Rows are dense or CSR, or any objects that a pairwise kernel takes. ``bandwidth`` is a
+        number or one for each feature, and only distance-based kernels and parts use it.
+        """
+        return self._require_finite("it", self._matrix(X, Y, bandwidth))
+
+    @abstractmethod
+    def _matrix(self, X: Any, Y: Any, bandwidth: float | Floats) -> Floats:
+        """`_evaluate`, which lets NaN and infinity through."""
+
+
+def count_rows(X: Any) -> int:
+    """The length of an array, a sparse matrix or a sequence of objects."""
+    return int(X.shape[0]) if sparse.issparse(X) else len(X)
+
+
+def _dense(X: Matrix) -> Floats:
+    return np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=np.float64)
+
+
+@public_in("kernelrules.kernels")
+class RadialKernel(Kernel):
+    """A kernel of the distance alone: K(u) = profile(‖u‖), at unit width.
+
+    A subclass writes `profile`. It may add the members below, for speed and range, and the checks
+    hold each against `profile`. A subclass that replaces the profile of another kernel does not
+    inherit them.
+
+    Attributes
+    ----------
+    support : float, default=inf
+        The profile is zero beyond this radius.
+    decreasing : bool, default=False
+        The profile never rises.
+    log_profile : method, optional
+        ``log_profile(r)`` is the logarithm of the profile, computed without underflow.
+    compiled_profile : method, optional
+        ``compiled_profile()`` returns a `scipy.LowLevelCallable` of ``int (const double *r2,
+        double *out, Py_ssize_t n, void *user_data)``, which takes squared distances.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from kernelrules.kernels import RadialKernel
+    >>> class Askey(RadialKernel):
+    ...     support = 1.0
+    ...     def __init__(self, power=2.0):
+    ...         self.power = power
+    ...     def profile(self, r):
+    ...         return np.maximum(1 - r, 0) ** self.power
+    >>> Askey().scaled(2).profile(np.array([0.0, 1.0, 3.0]))
+    array([1.  , 0.25, 0.  ])
+    """
+
+    support: float = np.inf
+    decreasing: bool = False
+    log_profile: Any = None
+    compiled_profile: Any = None
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        for member in ("support", "decreasing", "log_profile", "compiled_profile"):
+            owner = next(base for base in cls.__mro__ if member in vars(base))
+            described = getattr(owner, "profile", RadialKernel.profile)
+            if described not in (cls.profile, RadialKernel.profile):
+                setattr(cls, member, vars(RadialKernel)[member])
+
+    @abstractmethod
+    def profile(self, r: Floats) -> Floats:
+        """The kernel's value at each distance in ``r``, an array of any shape."""
+
+    def window(self, U: Floats) -> Floats:
+        """The kernel's value at each offset in ``U``, of shape (..., d)."""
+        r = np.asarray(np.linalg.norm(U, axis=-1))
+        return self._call("profile", r, shape=r.shape, finite=False)
+
+    def _log_profile(self) -> Callable[[Floats], Floats] | None:
+        """``log_profile``, if there is one. ``_call("log_profile", ...)`` is its guarded form."""
+        method: Callable[[Floats], Floats] | None = self.log_profile
+        return method
+
+    def _compiled(self) -> LowLevelCallable | None:
+        """The compiled profile, if there is one, with its signature verified."""
+        if self.compiled_profile is None:
+            return None
+        compiled = self._run("compiled_profile")
+        if compiled is not None and (fault := signature_fault(compiled)):
+            raise self._failure(fault)
+        return compiled
+
+    def _support(self) -> float:
+        """``support``, verified to be a positive number."""
+        if isinstance(self.support, Real) and self.support == np.inf:
+            return np.inf
+        return check_number(f"The support of {self._label()}", self.support, 0, above=True)
+
+    def _matrix(self, X: Matrix, Y: Matrix, bandwidth: float | Floats) -> Floats:
+        if sparse.issparse(X) and sparse.issparse(Y):
+            X, Y = X.tocsr(), Y.tocsr()
+            used = np.union1d(X.indices, Y.indices)
+            X, Y = X[:, used], Y[:, used]
+            bandwidth = np.asarray(bandwidth)[used] if np.ndim(bandwidth) else bandwidth
+        if np.ndim(bandwidth):
+            r = cdist(_dense(X), _dense(Y), "seuclidean", V=np.square(bandwidth, dtype=float))
+        else:
+            r = cdist(_dense(X), _dense(Y)) / bandwidth
+        return self._call("profile", r, shape=r.shape, finite=False)
+
+
+@public_in("kernelrules.kernels")
+class WindowKernel(Kernel):
+    """A kernel of the offset: any K(u), at unit width, with u = (query - row) / width.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from kernelrules.kernels import WindowKernel
+    >>> class Box(WindowKernel):
+    ...     def window(self, U):
+    ...         return 1.0 * (abs(U).max(axis=-1) <= 1)
+    >>> Box().window(np.array([[1.0, -1.0], [0.0, 1.5]]))
+    array([1., 0.])
+    """
+
+    @abstractmethod
+    def window(self, U: Floats) -> Floats:
+        """The kernel's value at each offset in ``U``, of shape (..., d)."""
+
+    def _matrix(self, X: Matrix, Y: Matrix, bandwidth: float | Floats) -> Floats:
+        X, Y = _dense(X), _dense(Y)
+        values = np.empty((len(X), len(Y)))
+        step = max(1, _WINDOW_BLOCK // max(1, Y.size))
+        for start in range(0, len(X), step):
+            U = (X[start : start + step, None] - Y) / bandwidth
+            values[start : start + step] = self._call("window", U, shape=U.shape[:2], finite=False)
+        return values
+
+
+@public_in("kernelrules.kernels")
+class PairwiseKernel(Kernel):
+    """Any k(x, y), of vectors or of other objects. It ignores an estimator's width.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from kernelrules.kernels import PairwiseKernel
+    >>> class SharedLetters(PairwiseKernel):
+    ...     def pairwise(self, X, Y):
+    ...         return np.array([[len(set(x) & set(y)) for y in Y] for x in X])
+    >>> SharedLetters().pairwise(["kernel"], ["rule", "box"])
+    array([[3, 0]])
+    """
+
+    @abstractmethod
+    def pairwise(self, X: Any, Y: Any) -> Floats:
+        """The kernel's values, of shape (len(X), len(Y))."""
+
+    def _matrix(self, X: Any, Y: Any, bandwidth: float | Floats) -> Floats:
+        return self._call("pairwise", X, Y, shape=(count_rows(X), count_rows(Y)), finite=False)

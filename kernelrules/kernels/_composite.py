@@ -1,0 +1,216 @@
+"""Scaled kernels, sums and products. Each has a class for each kind of kernel."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+
+from .._saving import public_in
+from .._typing import Floats
+from .._validation import check_number
+from ._base import Kernel, PairwiseKernel, RadialKernel, WindowKernel
+
+_KINDS = (RadialKernel, WindowKernel, PairwiseKernel)
+
+
+def _generality(*kernels: Kernel) -> int:
+    """The index in ``_KINDS`` of the most general kind among the kernels."""
+    return max(i for k in kernels for i, kind in enumerate(_KINDS) if isinstance(k, kind))
+
+
+class Composite(Kernel):
+    """A kernel made from others."""
+
+    def _parts(self) -> list[Any]:
+        return [value for value in self.get_params(False).values() if isinstance(value, Kernel)]
+
+    def _require_parts(self, *parts: Any) -> None:
+        kind = _generality(self)
+        for part in parts:
+            if not isinstance(part, Kernel) or _generality(part) > kind:
+                raise ValueError(
+                    f"{part!r} cannot be a part of a {_KINDS[kind].__name__}. Build a new kernel "
+                    "from kernel objects, with +, * and scaled."
+                )
+
+    def _leaves(self) -> Iterator[Kernel]:
+        for part in self._parts():
+            yield from part._leaves()
+
+    def _ask(self, part: Kernel, method: str, at: Floats) -> Floats:
+        """A part's values, on its own copy of the distances or offsets."""
+        at = np.array(at, dtype=np.float64)
+        shape = at.shape[:-1] if method == "window" else at.shape
+        return part._call(method, at, shape=shape, finite=False)
+
+    def _values(self, method: str, at: Floats) -> Floats:
+        """The composite's ``profile`` or ``window``."""
+        raise NotImplementedError
+
+
+class Scaled(Composite):
+    """``height * kernel.scaled(width)``."""
+
+    def __init__(self, kernel: Kernel, width: float, height: float) -> None:
+        self._require_parts(kernel)
+        check_number("The width of a scaled kernel", width, 0, above=True)
+        check_number("The factor that multiplies a kernel", height, 0, above=True)
+        self.kernel: Any = kernel
+        self.width = width
+        self.height = height
+
+    def _unscaled(self) -> tuple[Kernel, float, float]:
+        inner, width, height = self.kernel._unscaled()
+        return inner, width * float(self.width), height * float(self.height)
+
+    def _values(self, method: str, at: Floats) -> Floats:
+        return self.height * self._ask(self.kernel, method, np.divide(at, self.width))
+
+    def _matrix(self, X: Any, Y: Any, bandwidth: float | Floats) -> Floats:
+        return self.height * self.kernel._matrix(X, Y, np.multiply(bandwidth, self.width))
+
+    def __repr__(self) -> str:
+        bare = not isinstance(self.kernel, Composite) or (
+            isinstance(self.kernel, Scaled) and self.kernel.height == 1
+        )
+        text = repr(self.kernel) if bare else f"({self.kernel!r})"
+        text += "" if self.width == 1 else f".scaled({self.width})"
+        return text if self.height == 1 else f"{self.height} * {text}"
+
+
+class Pair(Composite):
+    """Two kernels, joined value by value."""
+
+    _join: ClassVar[np.ufunc]
+
+    def __init__(self, k1: Kernel, k2: Kernel) -> None:
+        self._require_parts(k1, k2)
+        self.k1: Any = k1
+        self.k2: Any = k2
+
+    def _values(self, method: str, at: Floats) -> Floats:
+        return self._join(self._ask(self.k1, method, at), self._ask(self.k2, method, at))
+
+    def _matrix(self, X: Any, Y: Any, bandwidth: float | Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            return self._join(self.k1._matrix(X, Y, bandwidth), self.k2._matrix(X, Y, bandwidth))
+
+
+class Sum(Pair):
+    """``k1 + k2``."""
+
+    _join = np.add
+
+    def __repr__(self) -> str:
+        return f"{self.k1!r} + {self.k2!r}"
+
+
+class Product(Pair):
+    """``k1 * k2``."""
+
+    _join = np.multiply
+
+    def __repr__(self) -> str:
+        return " * ".join(f"({k!r})" if isinstance(k, Sum) else repr(k) for k in self._parts())
+
+
+class _Radial(Composite, RadialKernel):
+    def profile(self, r: Floats) -> Floats:
+        return self._values("profile", r)
+
+    def _log_values(self, r: Floats) -> Floats:
+        raise NotImplementedError
+
+    @property
+    def decreasing(self) -> bool:  # type: ignore[override]
+        return all(part.decreasing for part in self._parts())
+
+    @property
+    def log_profile(self) -> Callable[[Floats], Floats] | None:
+        return self._log_values if all(part._log_profile() for part in self._parts()) else None
+
+
+class _Window(Composite, WindowKernel):
+    def window(self, U: Floats) -> Floats:
+        return self._values("window", U)
+
+
+class _Pairwise(Composite, PairwiseKernel):
+    def pairwise(self, X: Any, Y: Any) -> Floats:
+        return self._matrix(X, Y, 1.0)
+
+
+@public_in("kernelrules.kernels")
+class _RadialScaled(Scaled, _Radial):
+    @property
+    def support(self) -> float:  # type: ignore[override]
+        return float(self.kernel._support() * self.width)
+
+    def _log_values(self, r: Floats) -> Floats:
+        return np.log(self.height) + self._ask(self.kernel, "log_profile", np.divide(r, self.width))
+
+
+@public_in("kernelrules.kernels")
+class _RadialSum(Sum, _Radial):
+    @property
+    def support(self) -> float:  # type: ignore[override]
+        return float(max(self.k1._support(), self.k2._support()))
+
+    def _log_values(self, r: Floats) -> Floats:
+        return np.logaddexp(*(self._ask(part, "log_profile", r) for part in self._parts()))
+
+
+@public_in("kernelrules.kernels")
+class _RadialProduct(Product, _Radial):
+    @property
+    def support(self) -> float:  # type: ignore[override]
+        return float(min(self.k1._support(), self.k2._support()))
+
+    def _log_values(self, r: Floats) -> Floats:
+        return self._ask(self.k1, "log_profile", r) + self._ask(self.k2, "log_profile", r)
+
+
+@public_in("kernelrules.kernels")
+class _WindowScaled(Scaled, _Window):
+    pass
+
+
+@public_in("kernelrules.kernels")
+class _WindowSum(Sum, _Window):
+    pass
+
+
+@public_in("kernelrules.kernels")
+class _WindowProduct(Product, _Window):
+    pass
+
+
+@public_in("kernelrules.kernels")
+class _PairwiseScaled(Scaled, _Pairwise):
+    pass
+
+
+@public_in("kernelrules.kernels")
+class _PairwiseSum(Sum, _Pairwise):
+    pass
+
+
+@public_in("kernelrules.kernels")
+class _PairwiseProduct(Product, _Pairwise):
+    pass
+
+
+def rescale(kernel: Kernel, width: float, height: float) -> Kernel:
+    """``height * kernel.scaled(width)``, of the kernel's own kind."""
+    kinds = (_RadialScaled, _WindowScaled, _PairwiseScaled)
+    return kinds[_generality(kernel)](kernel, width, height)
+
+
+def add(k1: Kernel, k2: Kernel) -> Kernel:
+    """The sum, of the more general kind."""
+    return (_RadialSum, _WindowSum, _PairwiseSum)[_generality(k1, k2)](k1, k2)
+
+
+def multiply(k1: Kernel, k2: Kernel) -> Kernel:
+    """The product, of the more general kind."""
+    return (_RadialProduct, _WindowProduct, _PairwiseProduct)[_generality(k1, k2)](k1, k2)

@@ -1,0 +1,102 @@
+"""The built-in kernels of the dot product, and the wrapper for a bare function."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._saving import public_in
+from .._typing import Floats, Matrix
+from .._validation import check_number
+from ._base import PairwiseKernel
+
+
+def _dots(X: Matrix, Y: Matrix) -> Floats:
+    X, Y = (Z if sparse.issparse(Z) else np.asarray(Z, dtype=np.float64) for Z in (X, Y))
+    dots = X @ Y.T
+    return np.asarray(dots.toarray() if sparse.issparse(dots) else dots, dtype=np.float64)
+
+
+@public_in("kernelrules.kernels")
+class Linear(PairwiseKernel):
+    """x·y. Mercer.
+
+    Examples
+    --------
+    >>> from kernelrules.kernels import Linear
+    >>> Linear().pairwise([[1, 2]], [[3, 4]])
+    array([[11.]])
+    """
+
+    def pairwise(self, X: Matrix, Y: Matrix) -> Floats:
+        return _dots(X, Y)
+
+
+@public_in("kernelrules.kernels")
+class Polynomial(PairwiseKernel):
+    """(gamma·x·y + coef0)^degree. Mercer when ``coef0`` is not negative.
+
+    Parameters
+    ----------
+    degree : int, default=3
+    gamma : float, default=1.0
+    coef0 : float, default=1.0
+
+    Examples
+    --------
+    >>> from kernelrules.kernels import Polynomial
+    >>> Polynomial(degree=2).pairwise([[1, 2]], [[3, 4]])
+    array([[144.]])
+    """
+
+    def __init__(self, degree: int = 3, gamma: float = 1.0, coef0: float = 1.0) -> None:
+        check_number("degree", degree, 0, integer=True)
+        check_number("gamma", gamma, 0)
+        check_number("coef0", coef0)
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+
+    def pairwise(self, X: Matrix, Y: Matrix) -> Floats:
+        return (self.gamma * _dots(X, Y) + self.coef0) ** self.degree
+
+
+@public_in("kernelrules.kernels")
+class Sigmoid(PairwiseKernel):
+    """tanh(gamma·x·y + coef0). Not Mercer.
+
+    Parameters
+    ----------
+    gamma : float, default=1.0
+    coef0 : float, default=1.0
+
+    Examples
+    --------
+    >>> from kernelrules.kernels import Sigmoid
+    >>> Sigmoid(gamma=0.1, coef0=0).pairwise([[1, 2]], [[3, 4]]).round(4)
+    array([[0.8005]])
+    """
+
+    def __init__(self, gamma: float = 1.0, coef0: float = 1.0) -> None:
+        check_number("gamma", gamma, 0)
+        check_number("coef0", coef0)
+        self.gamma = gamma
+        self.coef0 = coef0
+
+    def pairwise(self, X: Matrix, Y: Matrix) -> Floats:
+        return np.tanh(self.gamma * _dots(X, Y) + self.coef0)
+
+
+@public_in("kernelrules.kernels")
+class _CallableKernel(PairwiseKernel):
+    """A bare ``function(X, Y)`` that returns the kernel matrix, as scikit-learn's SVMs take."""
+
+    def __init__(self, function: Callable[[Any, Any], Any]) -> None:
+        self.function = function
+
+    def pairwise(self, X: Any, Y: Any) -> Any:
+        return self.function(X, Y)
+
+    def __repr__(self) -> str:
+        return getattr(self.function, "__name__", None) or repr(self.function)
