@@ -1,0 +1,114 @@
+"""A matrix Z of features, seen a tile of rows at a time, and the sums that solvers take over it.
+
+Solvers penalise the squared norm of their coefficients, except for Z's last columns, which
+belong to intercepts.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+from scipy import linalg
+
+from .._typing import Floats, Indices
+from .shards import sum_blocks
+
+#: Given a tile's rows and their scores, the columns to weight those rows' features by.
+Response = Callable[[slice, Floats], Floats]
+
+_TILE_VALUES = 2**19
+_MOST_TILE_ROWS = 2**13
+_GRAM_ROWS = 2**11
+
+
+class Features(ABC):
+    """The features of one shard's rows."""
+
+    def __init__(self, n_rows: int, width: int, n_threads: int) -> None:
+        self.n_rows = n_rows
+        self.width = width
+        self.n_threads = n_threads
+        self.tile_rows = int(np.clip(_TILE_VALUES // width, 64, _MOST_TILE_ROWS))
+
+    @abstractmethod
+    def take(self, rows: Indices) -> Floats:
+        """A copy of some rows of Z, given in increasing order."""
+
+    @abstractmethod
+    def sweep(self, coef: Floats, respond: Response) -> Floats:
+        """``Z.T @ respond(rows, Z @ coef)``, in one pass. Tiles are handled side by side."""
+
+    def gram(self, weights: Floats, most_rows: float = np.inf) -> Floats:
+        """``Z.T @ diag(weights) @ Z``, estimated from a sample if it has over ``most_rows``."""
+        rows, weights = importance_sample(weights, most_rows)
+        n_blocks = 2 * -(-len(rows) // (2 * _GRAM_ROWS)) if len(rows) > 512 else 1
+
+        def block_gram(block: int) -> Floats:
+            part = slice(block * len(rows) // n_blocks, (block + 1) * len(rows) // n_blocks)
+            scaled = self.take(rows[part])
+            scaled *= np.sqrt(weights[part])[:, None]
+            return scaled.T @ scaled
+
+        return sum_blocks(block_gram, n_blocks, self.n_threads)
+
+
+class ExplicitFeatures(Features):
+    """Features that are all in memory."""
+
+    def __init__(self, values: Floats, n_threads: int = 1) -> None:
+        super().__init__(len(values), values.shape[1], n_threads)
+        self.values = values
+
+    def take(self, rows: Indices) -> Floats:
+        return self.values[rows]
+
+    def sweep(self, coef: Floats, respond: Response) -> Floats:
+        def tile_sum(tile: int) -> Floats:
+            rows = slice(tile * self.tile_rows, min((tile + 1) * self.tile_rows, self.n_rows))
+            values = self.values[rows]
+            return respond(rows, values @ coef).T @ values
+
+        return sum_blocks(tile_sum, max(1, -(-self.n_rows // self.tile_rows)), self.n_threads).T
+
+
+def importance_sample(weights: Floats, size: float) -> tuple[Indices, Floats]:
+    """About ``size`` rows, drawn by weight, and new weights that keep weighted sums unbiased.
+
+    The heaviest rows are certain to be drawn, and keep their weights.
+    """
+    rows = np.flatnonzero(weights)
+    weights = weights[rows]
+    if len(rows) <= size:
+        return rows, weights
+    # Find the level at which the chances, min(1, weight / level), add up to the size.
+    level = weights.sum() / size
+    for _ in range(50):
+        light = weights < level
+        lower = weights.sum(where=light) / max(size - len(rows) + np.count_nonzero(light), 1)
+        if lower > 0.95 * level or lower == 0:
+            break
+        level = lower
+    drawn = np.random.default_rng(0).random(len(rows)) * level < weights
+    return rows[drawn], np.maximum(weights[drawn], level)
+
+
+class Curvature:
+    """A factorised Hessian: a Gram matrix, plus one on the diagonal for each penalised column."""
+
+    def __init__(self, gram: Floats, penalised: Floats) -> None:
+        diagonal = gram.diagonal() + penalised
+        diagonal[diagonal == 0] = 1
+        # Rounding in a huge Gram matrix can outweigh the penalty. A ridge then restores it.
+        for ridge in (0, *np.logspace(-15, 0, 16)):
+            np.fill_diagonal(gram, diagonal * (1 + ridge))
+            try:
+                self._upper = np.linalg.cholesky(gram).T
+                return
+            except np.linalg.LinAlgError:
+                continue
+        raise ValueError("The solver's sums overflow. Scale the features, or lower C.")
+
+    def solve(self, vector: Floats) -> Floats:
+        """The inverse Hessian times a vector."""
+        half = linalg.blas.dtrsv(self._upper, vector, trans=1)
+        return linalg.blas.dtrsv(self._upper, half, overwrite_x=True)

@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+from scipy import optimize
+from sklearn.datasets import load_breast_cancer
+
+from kernelrules._solvers.linear_dual import solve_linear_dual
+
+
+def problem(form, seed, n=24):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, 3)) + 1
+    signs = np.resize([1.0, -1.0], n)
+    X[:, 0] += signs
+    upper = rng.uniform(0.5, 2, n)
+    if form == "classes":
+        return X, signs, -np.ones(n), upper, {}
+    if form == "nu":
+        return X, signs, np.zeros(n), upper, {"total": 0.6 * upper.sum()}
+    if form == "one class":
+        return X, np.ones(n), np.zeros(n), upper, {"balance": 0.3 * upper.sum()}
+    y = np.tile(X[:, 0] + rng.normal(size=n), 2)
+    X, signs, upper = np.tile(X, (2, 1)), np.repeat([1.0, -1.0], n), np.tile(upper, 2)
+    if form == "regression":
+        return X, signs, 0.1 - signs * y, upper, {}
+    return X, signs, -signs * y, upper, {"total": 0.2 * upper.sum()}
+
+
+def violation(X, signs, linear, upper, solution):
+    coef = X.T @ (signs * solution.alpha)
+    margins = signs * (X @ coef + solution.intercept) + linear + solution.offset
+    return max(
+        np.max(-margins[solution.alpha < upper], initial=0),
+        np.max(margins[solution.alpha > 0], initial=0),
+    )
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("form", ["classes", "nu", "one class", "regression", "nu regression"])
+def test_optimum_is_that_of_a_general_optimiser(form, seed):
+    X, signs, linear, upper, constraints = problem(form, seed)
+    Q = np.outer(signs, signs) * (X @ X.T)
+    targets = [constraints.get("balance", 0)] + [constraints.get("total")] * ("nu" in form)
+    A = np.array([signs, np.ones(len(X))][: len(targets)])
+    expected = optimize.minimize(
+        lambda a: (a @ Q @ a / 2 + linear @ a, Q @ a + linear),
+        upper / 2,
+        jac=True,
+        method="SLSQP",
+        bounds=optimize.Bounds(0, upper),
+        constraints=optimize.LinearConstraint(A, targets, targets),
+        options={"ftol": 1e-12, "maxiter": 1000},
+    )
+    solution = solve_linear_dual(X, signs, linear, upper, **constraints)
+    alpha = solution.alpha
+    assert alpha @ Q @ alpha / 2 + linear @ alpha == pytest.approx(expected.fun, rel=1e-6)
+    np.testing.assert_allclose(A @ alpha, targets, atol=1e-9)
+    np.testing.assert_allclose(solution.coef, X.T @ (signs * alpha), atol=1e-6)
+    assert violation(X, signs, linear, upper, solution) < 1e-6
+
+
+def test_unscaled_features_far_from_the_origin():
+    X, y = load_breast_cancer(return_X_y=True)
+    signs, ones = 2.0 * y - 1, np.ones(len(y))
+    solution = solve_linear_dual(X, signs, -ones, 100 * ones)
+    loss = np.maximum(1 - signs * (X @ solution.coef + solution.intercept), 0).sum()
+    assert solution.coef @ solution.coef / 2 + 100 * loss == pytest.approx(2892.09, abs=0.01)
+    assert violation(X, signs, -ones, 100 * ones, solution) < 1e-6
+    assert np.count_nonzero(solution.alpha) == 43
+    shifted = solve_linear_dual(X + 1e6, signs, -ones, 100 * ones)
+    np.testing.assert_allclose(shifted.coef, solution.coef, atol=1e-4)
+
+
+def test_an_early_stop_reports_its_gap():
+    X, signs, linear, upper, _ = problem("classes", 0)
+    solution = solve_linear_dual(X, signs, linear, upper, max_iter=2)
+    assert solution.n_iter == 2
+    assert solution.gap > 1e-3
+
+
+def test_threads_do_not_change_the_result():
+    X, signs, linear, upper, _ = problem("classes", 0, n=20_000)
+    one, two = (solve_linear_dual(X, signs, linear, upper, n_threads=n) for n in (1, 2))
+    np.testing.assert_array_equal(one.alpha, two.alpha)
