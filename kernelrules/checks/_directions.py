@@ -1,0 +1,116 @@
+"""The rays along which a window is surveyed, and a cloud of points between them."""
+
+from typing import Any
+
+import numpy as np
+
+from .._typing import Floats
+from ._ray import Ray, window_at
+
+#: About this many coordinates go into the survey of one window.
+_BUDGET = 2e7
+
+
+class Star:
+    """A window's rays: the telling axes, diagonals, and generic directions.
+
+    Attributes
+    ----------
+    axes : up to eight rays along coordinate axes, the most unusual ones among them.
+    rays : every ray, with its span: the dimension of the subspace in which it is generic.
+    cloud, values : points around the origin at the window's widths, and K there.
+    """
+
+    def __init__(self, kernel: Any, dim: int, *, both_ways: bool) -> None:
+        self.kernel = kernel
+        self.dim = dim
+        self._density = int(np.clip(_BUDGET / (dim * 400 * 24), 4, 32)) // 2 * 2
+        self._random = np.random.default_rng(0)
+        self.rays: list[tuple[Ray, int]] = []
+        lengths, chosen = self._screen_axes(self._add(self._axis(0), 1))
+        self.axes = [self.rays[0][0]] + [self._add(self._axis(i), 1) for i in chosen[1:]]
+        lengths[chosen] = [ray.widths[0] for ray in self.axes]
+        directions = self._diagonals(chosen) + self._generic(chosen, lengths)
+        if both_ways:
+            directions += [(-self._axis(i), 1) for i in chosen[: 8 if dim <= 100 else 2]]
+            directions += [(-np.ones(dim), 1)] if dim > 1 else []
+        for direction, span in directions:
+            self._add(direction, span)
+        self.cloud = self._scatter(lengths)
+        self.values = window_at(kernel, self.cloud)
+        self.height = max(ray.height for ray, _ in self.rays)
+        self.noise = max(ray.noise for ray, _ in self.rays)
+
+    def searched(self) -> str:
+        """What the survey covered, for a report."""
+        first = self.axes[0].searched()
+        return f"{len(self.rays)} directions at {first}, and {len(self.cloud)} points between them"
+
+    def follow_extremes(self) -> None:
+        """Add rays through the highest and the lowest point, which may lie between the others."""
+        for sign in (1, -1) if 1 < self.dim <= 16 else ():
+            best = self.cloud[np.nan_to_num(sign * self.values, nan=-np.inf).argmax()]
+            step = start = np.linalg.norm(best)
+            for _ in range(120):
+                trials = best + step * self._random.normal(size=(64, self.dim)) / self.dim**0.5
+                trials[0] = best
+                heights = np.nan_to_num(sign * window_at(self.kernel, trials), nan=-np.inf)
+                best, step = trials[heights.argmax()], 0.75 * step
+            if np.linalg.norm(best) > 1e-6 * start:
+                self._add(best, 1)
+
+    def _axis(self, index: int) -> Floats:
+        return np.eye(1, self.dim, index)[0]
+
+    def _add(self, direction: Floats, span: int) -> Ray:
+        direction = direction / np.abs(direction).max()
+        ray = Ray(self.kernel, direction / np.linalg.norm(direction), self._density)
+        self.rays.append((ray, span))
+        return ray
+
+    def _screen_axes(self, first: Ray) -> tuple[Floats, list[int]]:
+        """A length for each axis, and the axes to survey: all, or those where K stands out."""
+        lengths = np.full(self.dim, first.widths[0])
+        if self.dim <= 8:
+            return lengths, list(range(self.dim))
+        tried = np.linspace(0, self.dim - 1, min(self.dim, 10**6 // self.dim)).astype(int)
+        axes = np.zeros((len(tried), self.dim))
+        axes[np.arange(len(tried)), tried] = first.widths[0]
+        chosen = [0]
+        for factor in (1e20, 1e-4, 0.7, 3, 1e-2, 30):
+            values = np.nan_to_num(window_at(self.kernel, factor * axes))
+            if np.ptp(values) > first.rounding * first.height:
+                chosen += [tried[values.argmax()], tried[values.argmin()]]
+        chosen += [self.dim - 1, *range(1, 8)]
+        return lengths, list(dict.fromkeys(map(int, chosen)))[: 8 if self.dim <= 100 else 4]
+
+    def _diagonals(self, chosen: list[int]) -> list[tuple[Floats, int]]:
+        if self.dim == 1:
+            return []
+        a, b = self._axis(chosen[0]), self._axis(chosen[1])
+        found: list[Any] = [np.ones(self.dim), a - b]
+        if 2 < self.dim <= 100:
+            found += [a + b, (-1.0) ** np.arange(self.dim)]
+        if self.dim <= 16:
+            found += [2 * a + b, 2 * a - b, a + 2 * b, a - 2 * b]
+        return [(direction, 1) for direction in found]
+
+    def _generic(self, chosen: list[int], lengths: Floats) -> list[tuple[Floats, int]]:
+        count = 0 if self.dim == 1 else 6 if self.dim <= 100 else 2
+        found = [(lengths * self._random.normal(size=self.dim), self.dim) for _ in range(count)]
+        for span in range(2, min(self.dim, len(chosen) + 1, 5)):
+            direction = np.zeros(self.dim)
+            direction[chosen[:span]] = self._random.normal(size=span)
+            found.append((lengths * direction, span))
+        return found
+
+    def _scatter(self, lengths: Floats) -> Floats:
+        """Points in all directions and in few coordinates, out to many widths."""
+        count = int(np.clip(1e6 / self.dim, 256, 30_000))
+        cloud = self._random.normal(size=(count, self.dim))
+        if self.dim > 3:
+            cloud[::2] *= self._random.random(cloud[::2].shape) < 3 / self.dim
+            cloud = cloud[cloud.any(axis=1)]
+        cloud *= lengths / np.linalg.norm(cloud, axis=1, keepdims=True)
+        reach = np.log10(4 * self.dim**0.5)
+        return cloud * 10 ** self._random.uniform(-1, reach, (len(cloud), 1))

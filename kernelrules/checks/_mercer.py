@@ -1,0 +1,269 @@
+"""The numerical search for a violation of Mercer's condition, for radial and window kernels."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._typing import Floats
+from ..kernels import RadialKernel
+from ..kernels._base import KernelFailure
+from ._declarations import survey_radial
+from ._directions import Star
+from ._fourier import HIGHEST_DIMENSION, Dip, Transforms, looks_like_a_gaussian_mixture
+from ._lattice import Lattices, Violation
+from ._ray import Ray, window_at
+from .reports import CheckReport, MercerWitness, embed, not_finite, not_positive, not_symmetric
+
+#: A kernel refuted in one dimension is refuted in all higher ones, and most clearly in a low one.
+_LADDER = (3, 5, 8, 13, 24, 48)
+#: For each dimension of a window's slice, the sides of the lattices tried in it.
+_SIDES = {2: (10, 32), 3: (5, 12), 4: (6,), 5: (4,), 6: (3,), 8: (2,)}
+#: About this many coordinates go into the lattices of one window.
+_BUDGET = 4e7
+_NONE_FOUND = "No Gram matrix was found that is not symmetric and positive semi-definite."
+
+
+def search(kernel: Any, dim: int | None) -> CheckReport:
+    """Look for a witness in dimension ``dim``; with None, in any."""
+    if isinstance(kernel, RadialKernel):
+        ray = survey_radial(kernel)
+        report = _finite(ray, dim) or _bounded(ray, dim) or _radial(ray, dim)
+        return replace(report, searched=ray.searched() + report.searched)
+    if dim is not None:
+        return _window(kernel, dim)
+    reports, failures = {}, []
+    for small in (1, 2, 3):
+        try:
+            reports[small] = report = _window(kernel, small)
+        except KernelFailure as failure:  # A window may be written for one dimension.
+            failures.append(failure)
+            continue
+        if not report.ok:
+            return report
+    if not reports:
+        raise KernelFailure(f"{failures[0]} Pass the dim that it is written for.") from failures[0]
+    return replace(report, searched=f"dimensions {list(reports)} only; {report.searched}")
+
+
+def _pair(point: Floats) -> Floats:
+    """Two points x and y with x - y = ``point``."""
+    return np.stack([point, np.zeros_like(point)])
+
+
+def _finite(ray: Ray, dim: int | None) -> CheckReport | None:
+    if ray.fault is None:
+        return None
+    return not_finite(_pair(ray.point(ray.fault, dim)), ray.raw([ray.fault])[0])
+
+
+def _bounded(ray: Ray, dim: int | None) -> CheckReport | None:
+    """Two points refute a kernel unless |K(u)| ≤ K(0)."""
+    size = np.abs(ray.f)
+    excess = size - ray.origin
+    over = np.flatnonzero(excess > (1e-9 + ray.rounding) * np.maximum(size, abs(ray.origin)))
+    if not len(over):
+        return None
+    if max(size[0], size[-1]) < 0.99 * size.max():
+        over = over[excess[over] >= 0.9 * excess.max()]
+    else:  # It may be unbounded, and its extremes lie at absurd radii.
+        over = over[excess[over] >= min(0.9 * excess.max(), abs(ray.origin))]
+    for at in over[np.argsort(np.abs(np.log(ray.r[over])))[:: len(over) // 8 + 1]]:
+        beside = np.abs(ray(ray.r[at] * (1 + 1e-4 * np.linspace(-1, 1, 12)))) - ray.origin
+        if np.count_nonzero(beside > 0.5 * excess[at]) >= (
+            6 if excess[at] > 0.01 * size[at] else 12
+        ):
+            c = np.array([1, -1 if ray.f[at] > 0 else 1]) / np.sqrt(2)
+            return not_positive(_pair(ray.point(ray.r[at], dim)), c, -excess[at])
+    return None
+
+
+def _strongest(found: Iterable[Violation | None], height: float) -> Violation | None:
+    """The first clear violation, or else the best of the faint ones."""
+    best = None
+    for violation in filter(None, found):
+        best = violation if best is None or violation.value < best.value else best
+        if best.value < -1e-4 * height:
+            break
+    return best
+
+
+def _ladder(widths: Iterable[float], low: float, high: float, per_decade: float) -> Floats:
+    """Spacings from ``low`` to ``high`` times each width, none of them twice."""
+    steps = [
+        np.arange(*np.round(per_decade * np.log10([low * width, high * width]) + [0, 1]))
+        for width in widths
+    ]
+    return 10 ** ((np.unique(np.concatenate(steps)) + 0.2371) / per_decade)
+
+
+def _lattices(ray: Ray, dim: int) -> Lattices:
+    return Lattices(lambda at: ray(np.linalg.norm(at, axis=1)), dim, ray.height, ray.noise)
+
+
+def _on_a_line(ray: Ray, effort: float) -> Iterator[Violation | None]:
+    line = _lattices(ray, 1)
+    yield line.eigenvectors(64, _ladder(ray.widths, 1e-3, 10, 12 * effort))
+    if effort >= 0.5:
+        yield line.waves(512, _ladder(ray.widths, 3e-3, 3, 4 * effort))
+
+
+def _near_dip(ray: Ray, dim: int, dip: Dip) -> Iterator[Violation | None]:
+    """Lattices fine enough to carry the negative frequency."""
+    lattices = _lattices(ray, dim)
+    spacings = np.pi / max(dip.frequency, 0.1 / max(ray.widths)) * np.geomspace(0.15, 1.5, 40)
+    for side in (256, 2048) if dim == 1 else (8, 16, 32, 64):
+        yield lattices.waves(side, spacings)
+
+
+def _radial(ray: Ray, dim: int | None) -> CheckReport:
+    if not ray.height:
+        return CheckReport("passed", "K is zero wherever it was evaluated.")
+    found = _strongest(_on_a_line(ray, 1), ray.height)
+    if found:
+        return not_positive(embed(found.points, dim), found.coefficients, found.value)
+    return _by_fourier(ray, dim)
+
+
+def _by_fourier(ray: Ray, dim: int | None) -> CheckReport:
+    """The verdict on a radial kernel that no points on a line refute."""
+    transforms = Transforms(ray)
+    low = min(dim or 2, 2)
+    if dip := transforms.dip(low):
+        if found := _strongest(_near_dip(ray, low, dip), ray.height):
+            return not_positive(embed(found.points, dim), found.coefficients, found.value)
+        if dim == low:
+            reason = (
+                f"Its Fourier transform is slightly negative at the frequency {dip.frequency:.6g}, "
+                "so it is probably not Mercer, but no set of a few thousand points shows it."
+            )
+            return CheckReport("undecided", reason)
+    top = min(dim or HIGHEST_DIMENSION, HIGHEST_DIMENSION)
+    mixture = top > 2 and not dip and looks_like_a_gaussian_mixture(ray)
+    ladder = [step for step in _LADDER[: 1 if mixture else None] if step < top]
+    ladder += [top] if top > 2 else []
+    for step in ladder:
+        if high := transforms.dip(step):
+            witness = MercerWitness(dim=step, frequency=high.frequency, damping=high.damping)
+            reason = "A Mercer kernel's Fourier transform is nowhere negative (Bochner)."
+            return CheckReport("refuted", reason, "positivity", witness)
+    searched = f"; points on a line; Fourier transforms in dimensions {[low, *ladder]}"
+    if mixture:
+        reason = f"{_NONE_FOUND} It looks like a mixture of Gaussians, Mercer in every dimension."
+        return CheckReport("passed", reason, searched=searched)
+    if dim == top and not dip:
+        reason = f"{_NONE_FOUND} Its Fourier transform was nowhere negative."
+        return CheckReport("passed", reason, searched=searched)
+    reason = (
+        "No witness was found, but it is not a mixture of Gaussians, so it fails in some "
+        f"dimension. The Fourier test reaches only dimension {HIGHEST_DIMENSION}."
+    )
+    return CheckReport("undecided", reason, searched=searched)
+
+
+def _window(kernel: Any, dim: int) -> CheckReport:
+    star = Star(kernel, dim, both_ways=False)
+    rays = [ray for ray, _ in star.rays]
+    report = (
+        next(filter(None, (_finite(ray, dim) for ray in rays)), None)
+        or _symmetric(star)
+        or next(filter(None, (_bounded(ray, dim) for ray in rays)), None)
+        or _positive(star)
+    )
+    return replace(report, searched=star.searched() + report.searched)
+
+
+def _symmetric(star: Star) -> CheckReport | None:
+    """Refute unless K(u) and K(-u) are finite and equal."""
+    batches = [star.cloud]
+    for ray, _ in star.rays:
+        near = (ray.r > 1e-3 * min(ray.widths)) & (ray.r < 1e2 * max(ray.widths))
+        batches.append(ray.point(ray.r[near][:: 1 + star.dim // 100], star.dim))
+    points = np.concatenate(batches)
+    forward, backward = window_at(star.kernel, points), window_at(star.kernel, -points)
+    for sign, values in ((1, forward), (-1, backward)):
+        bad = np.flatnonzero(~np.isfinite(values[: len(star.cloud)]))
+        if len(bad):
+            return not_finite(_pair(sign * points[bad[0]]), values[bad[0]])
+    gap = np.nan_to_num(np.abs(forward - backward), nan=0, posinf=0)
+    at = gap.argmax()
+    if gap[at] > (1e-10 + 100 * star.noise) * star.height:
+        return not_symmetric(_pair(points[at]), forward[at], backward[at])
+    return None
+
+
+def _positive(star: Star) -> CheckReport:
+    if not star.height:
+        return CheckReport("passed", "K is zero wherever it was evaluated.")
+    if found := _strongest(_in_slices(star), star.height):
+        return not_positive(found.points, found.coefficients, found.value)
+    searched = "; lattices on those lines and in slices through the origin"
+    first = star.axes[0]
+    lengths = _ellipse(star)
+    if lengths is None:
+        return CheckReport("passed", _NONE_FOUND, searched=searched)
+    # The window is a radial kernel, perhaps stretched along the axes, so the Fourier test applies.
+    report = _by_fourier(first, star.dim)
+    witness: Any = report.witness
+    if witness and witness.points is not None:
+        return replace(report, witness=replace(witness, points=witness.points * lengths))
+    if witness and np.ptp(lengths) > 1e-6:
+        reason = (
+            f"{report.reason} The witness is for K with each axis stretched to match the first."
+        )
+        return replace(report, reason=reason)
+    return report
+
+
+def _ellipse(star: Star) -> Floats | None:
+    """Lengths l, if K(u) is the first axis's function of ‖u / l‖."""
+    first, tolerance = star.axes[0], (1e-7 + 100 * star.noise) * star.height
+
+    def fits(lengths: Floats) -> bool:
+        cloud = star.cloud[:256]
+        radial = first(np.linalg.norm(cloud / lengths, axis=1))
+        return bool(np.abs(radial - star.values[:256]).max() <= tolerance)
+
+    if fits(lengths := np.ones(star.dim)):
+        return lengths
+    if star.dim > 100:
+        return None
+    # Bisect, on every axis at once, for the radius where K first falls to one level.
+    level = first.origin - 0.3 * (first.origin - first.f.min())
+    axes, logs = np.eye(star.dim), np.linspace(-46, 46, 185) + np.log(first.widths[0])
+    below = np.array([window_at(star.kernel, np.exp(t) * axes) < level for t in logs])
+    high = logs[below.argmax(axis=0)]
+    for step in 0.5 ** np.arange(2, 46):
+        high = np.where(
+            window_at(star.kernel, np.exp(high - step) * axes) < level, high - step, high
+        )
+    lengths = np.exp(high - high[0])
+    return lengths if fits(lengths) else None
+
+
+def _in_slices(star: Star) -> Iterator[Violation | None]:
+    """Lattices on each ray, then in the subspaces that the axes and the generic rays span."""
+    rays = [ray for ray, _ in star.rays if ray.height]
+    for ray in rays:
+        effort = 1 if star.dim == 1 else 0.5 if star.dim <= 16 else 0.25
+        for line in filter(None, _on_a_line(ray, effort)):
+            yield line._replace(points=ray.point(line.points[:, 0], None))
+    generic = [ray for ray, span in star.rays if span == star.dim > 2]
+    planes = [star.axes[i : i + 2] for i in range(1, len(star.axes) - 1, 2)]
+    slices = [star.axes[:size] for size in _SIDES if size <= len(star.axes)]
+    slices += planes + ([generic[:2]] if generic else [])
+    for spanning in slices:
+        basis = np.array([ray.point(ray.widths[0], None) for ray in spanning])
+        lattices = Lattices(
+            lambda at, basis=basis: window_at(star.kernel, at, basis),  # type: ignore[misc]
+            len(basis),
+            star.height,
+            star.noise,
+        )
+        for side in _SIDES[len(basis)]:
+            cost = (2 * side - 1) ** len(basis) * (star.dim + 12)
+            count = int(min(_BUDGET / len(slices) / 2 / cost, 40))
+            spacings = np.geomspace(0.3 / side, 2.1, count if count >= 4 else 0)
+            if found := lattices.waves(side, spacings):
+                yield found._replace(points=found.points @ basis)

@@ -1,0 +1,153 @@
+"""The numerical search for a violation of Mercer's condition, for pairwise kernels.
+
+Given rows, only they are used: many kernels are Mercer on their own domain (histograms, unit
+vectors, codes) and nowhere else, and nothing tells what that domain is.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.metrics.pairwise import euclidean_distances
+
+from .._typing import Floats, Indices
+from ..kernels import Kernel
+from ..kernels._base import KernelFailure, count_rows
+from .reports import CheckReport, not_finite, not_positive, not_symmetric
+
+#: The size of the sample. A kernel of objects usually costs a Python call for each pair.
+_VECTORS, _OBJECTS = 200, 64
+_PASSED = "Every Gram matrix tried was symmetric and positive semi-definite."
+
+
+def as_rows(X: Any) -> tuple[Any, int | None]:
+    """Vectors as an array or CSR, with their number of features; other objects as they are."""
+    if isinstance(X, str) or not (sparse.issparse(X) or hasattr(X, "__len__")):
+        raise ValueError(f"X must be an array or a sequence of objects, got {type(X).__name__}.")
+    if not count_rows(X):
+        raise ValueError("X has no rows.")
+    if sparse.issparse(X):
+        return X.tocsr(), X.shape[1]
+    try:
+        rows = np.asarray(X)
+        if rows.ndim == 2 and (rows.dtype.kind in "biuf" or hasattr(X, "columns")):
+            return rows.astype(np.float64, copy=False), rows.shape[1]
+    except (TypeError, ValueError):  # Ragged, or not numbers.
+        pass
+    return (np.asarray(X) if hasattr(X, "shape") else list(X)), None
+
+
+def search(kernel: Kernel, dim: int | None, X: Any) -> CheckReport:
+    """Look for a witness among the rows ``X``, or else among generated vectors."""
+    if X is not None:
+        sample = _take(X, _choose(X))
+        report = _examine(kernel, sample) or CheckReport("passed", _PASSED)
+        return replace(report, searched=f"{count_rows(sample)} of the {count_rows(X)} rows given")
+    dims = [1, 2, 5] if dim is None else [dim]
+    if dims[0] > 100_000:
+        return CheckReport("undecided", "There are too many features to generate rows. Pass X.")
+    searched = f"vectors in dimensions {dims}, of sizes from 1e-9 to 1e9 (pass X to use your own)"
+    try:
+        reports = [_examine(kernel, points) for d in dims for points in _generated(d)]
+    except KernelFailure as failure:
+        raise KernelFailure(f"{failure} It was given vectors: pass sample rows as X.") from failure
+    # Any kernel that grows overflows on large vectors, so that counts only if it is everywhere.
+    refuted = [report for report in reports if report]
+    if any(report is None or report.failed != "finite" for report in reports):
+        refuted = [
+            report
+            for report in refuted
+            if report.failed != "finite" or (report is reports[0] and _is_nan(report))
+        ]
+    refuted.sort(key=lambda report: ["finite", "symmetry", "positivity"].index(str(report.failed)))
+    return replace(refuted[0] if refuted else CheckReport("passed", _PASSED), searched=searched)
+
+
+def _is_nan(report: Any) -> bool:
+    return bool(np.isnan(report.witness.value))
+
+
+def _generated(dim: int) -> Iterator[Floats]:
+    """Clouds, lines and planes of points at many scales, the ordinary scales first."""
+    random = np.random.default_rng(0)
+    count = 48 if dim <= 100 else 24
+    for exponent in sorted(np.arange(-9, 9.1, 0.5 if dim <= 1000 else 3), key=abs):
+        for span in sorted({dim, 1, min(dim, 2)}, reverse=True):
+            if span == dim:
+                points = random.normal(size=(count, dim))
+            else:
+                points = random.normal(size=(count, span)) @ random.normal(size=(span, dim))
+            yield 10**exponent / np.sqrt(dim) * points
+
+
+def _take(X: Any, rows: Indices) -> Any:
+    return [X[row] for row in rows] if isinstance(X, list) else X[rows]
+
+
+def _is_vectors(X: Any) -> bool:
+    return not isinstance(X, list) and X.ndim == 2 and X.dtype.kind == "f"
+
+
+def _choose(X: Any) -> Indices:
+    """Rows from all over the data. Half of the vectors are neighbours, which show more."""
+    total, size = count_rows(X), _VECTORS if _is_vectors(X) else _OBJECTS
+    if total <= size:
+        return np.arange(total)
+    pool = np.random.default_rng(0).choice(total, min(total, 10 * size), replace=False)
+    if not _is_vectors(X):
+        return np.sort(pool[:size])
+    rest = pool[size // 2 :]
+    nearest = euclidean_distances(X[pool[:1]], X[rest])[0].argsort(kind="stable")
+    return np.sort(np.append(pool[: size // 2], rest[nearest[: size // 2]]))
+
+
+def _examine(kernel: Kernel, points: Any) -> CheckReport | None:
+    """The refutation that the Gram matrix of these points gives, if any."""
+    G = kernel._matrix(points, points, 1.0)
+    if not np.isfinite(G).all():
+        i, j = np.argwhere(~np.isfinite(G))[0]
+        return not_finite(_take(points, np.array([i, j])), G[i, j])
+    top = np.abs(G).max()
+    if not top > 1e-290:
+        return None
+    single = (G.astype(np.float32) == G).all() and (G.astype(np.float16) != G).any()
+    precision = 1e-6 if single else 1e-10
+    # Rows are scaled to a common size, so that a few large ones cannot hide the others.
+    sizes = np.sqrt(np.maximum(np.abs(G.diagonal()), 1e-4 * top))
+    scale = np.outer(sizes, sizes)
+    H = G / scale
+    lowest, vectors = np.linalg.eigh((H + H.T) / 2)
+    skew = np.abs(H - H.T)
+    if skew.max() <= 10 * precision and lowest[0] >= -precision * max(lowest[-1], 10):
+        return None
+    noise = _noise(kernel, points) / scale
+    if skew.max() > 10 * precision * np.abs(H).max() + 10 * np.abs(noise).max():
+        i, j = np.unravel_index(skew.argmax(), skew.shape)
+        return not_symmetric(_take(points, np.array([i, j])), G[i, j], G[j, i])
+    doubt = precision * max(lowest[-1], 10) + 4 * np.linalg.norm(noise, 2)
+    if lowest[0] >= -doubt:
+        return None
+    # The rows that matter most often show it by themselves.
+    order = np.argsort(-np.abs(vectors[:, 0]), kind="stable")
+    for count in (2, 3, 4, 8, 16, 32, len(G)):
+        rows = np.sort(order[:count])
+        values, part = np.linalg.eigh((H + H.T)[np.ix_(rows, rows)] / 2)
+        if values[0] < min(0.1 * lowest[0], -doubt):
+            break
+    c = part[:, 0] / sizes[rows] * sizes.min()
+    c /= np.linalg.norm(c)
+    return not_positive(_take(points, rows), c, c @ G[np.ix_(rows, rows)] @ c)
+
+
+def _noise(kernel: Kernel, points: Any) -> Floats:
+    """The rounding errors in a Gram matrix: a second difference under a slight stretch."""
+    none = np.zeros((count_rows(points),) * 2)
+    if not _is_vectors(points):
+        return none
+    try:
+        a, b, c = (kernel._matrix(Z, Z, 1.0) for Z in (points * (1 + i * 7e-7) for i in (1, 2, 3)))
+    except KernelFailure:  # It takes only exact codes.
+        return none
+    return np.nan_to_num(a - 2 * b + c, nan=0, posinf=0, neginf=0)

@@ -1,0 +1,86 @@
+"""What is known about the built-in kernels. A subclass is not a built-in."""
+
+import numpy as np
+
+from .. import kernels
+from .._typing import Floats
+from ..kernels import Kernel, RadialKernel
+from .reports import CheckReport, embed, not_positive
+
+_MIXTURE = "It is a mixture of Gaussians, so it is Mercer in every dimension (Schoenberg)."
+_MERCER = {
+    kernels.Gaussian: "Its Fourier transform is positive in every dimension (Bochner).",
+    kernels.Exponential: _MIXTURE,
+    kernels.Matern32: _MIXTURE,
+    kernels.Matern52: _MIXTURE,
+    kernels.Linear: "It is an inner product.",
+}
+#: For the kernels that fail on a line: how many evenly spaced points show it, and their spacing.
+_FAILS_ON_A_LINE: dict[type, tuple[int, float]] = {
+    kernels.Uniform: (3, 0.6),
+    kernels.Epanechnikov: (3, 0.5),
+    kernels.Biweight: (8, 0.4),
+    kernels.Tricube: (4, 0.4),
+}
+_BUILT_IN = {*_MERCER, *_FAILS_ON_A_LINE, kernels.Triangular, kernels.Polynomial, kernels.Sigmoid}
+
+
+def is_built_in(kernel: Kernel) -> bool:
+    """Whether the theorems here are about this very kernel."""
+    return type(kernel) in _BUILT_IN and vars(kernel).keys() == kernel.get_params().keys()
+
+
+def regularity(kernel: RadialKernel) -> CheckReport:
+    """Every built-in radial kernel is regular in every dimension."""
+    shortcut = (
+        "bounded, with compact support"
+        if np.isfinite(kernel.support)
+        else "bounded, non-increasing and integrable in every dimension"
+    )
+    reason = f"It is non-negative and positive around the origin. It is {shortcut}: so (iii) holds."
+    beta = np.floor(100 * kernel.profile(np.array([0.5]))[0]) / 100
+    return CheckReport("proved", reason, radius=0.5, beta=float(beta))
+
+
+def mercer(kernel: Kernel, dim: int | None) -> CheckReport:
+    """The verdict in dimension ``dim``, or with None in all dimensions."""
+    if type(kernel) in _MERCER:
+        return CheckReport("proved", _MERCER[type(kernel)])
+    if isinstance(kernel, kernels.Polynomial | kernels.Sigmoid):
+        return _of_dot_product(kernel, dim)
+    if type(kernel) in _FAILS_ON_A_LINE:
+        count, spacing = _FAILS_ON_A_LINE[type(kernel)]
+        return _refute(kernel, spacing * np.arange(count, dtype=float)[:, None], dim)
+    if dim == 1:
+        return CheckReport("proved", "On a line it is a box convolved with itself.")
+    # On a square lattice with diagonals of length 1, a point's four neighbours outweigh it.
+    lattice = np.indices((8, 8)).reshape(2, -1).T
+    signs = (-1.0) ** lattice.sum(axis=1)
+    taper = np.sin(np.pi * (lattice + 1) / 9).prod(axis=1)
+    return _refute(kernel, lattice / np.sqrt(2), dim, signs * taper / np.linalg.norm(taper))
+
+
+def _of_dot_product(kernel: kernels.Polynomial | kernels.Sigmoid, dim: int | None) -> CheckReport:
+    gamma, coef0 = kernel.gamma, kernel.coef0
+    origin = np.zeros((1, 1))
+    if gamma == 0 or getattr(kernel, "degree", None) == 0:
+        if kernel.pairwise(origin, origin)[0, 0] >= 0:
+            return CheckReport("proved", "It is a constant that is not negative.")
+        return _refute(kernel, origin, dim)
+    if isinstance(kernel, kernels.Sigmoid):
+        far = 20 + abs(coef0)
+        return _refute(kernel, np.array([[-far], [0], [1], [far]]) / np.sqrt(gamma), dim)
+    if coef0 >= 0:
+        return CheckReport("proved", "It is a power of an inner product plus a constant ≥ 0.")
+    # k(x, x) is zero at the second point, and k(0, x) is not.
+    return _refute(kernel, np.array([[0], [np.sqrt(-coef0 / gamma)]]), dim)
+
+
+def _refute(
+    kernel: Kernel, points: Floats, dim: int | None, c: Floats | None = None
+) -> CheckReport:
+    G = kernel._evaluate(points, points)
+    if c is None:
+        c = np.linalg.eigh(G)[1][:, 0]
+        c = -c if c[0] < 0 else c
+    return not_positive(embed(points, dim), c, float(c @ G @ c))

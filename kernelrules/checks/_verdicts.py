@@ -1,0 +1,155 @@
+"""The two checks: by theorem, by a closure rule, or else by a numerical search."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._engine.threads import single_threaded_blas
+from .._validation import check_number
+from ..kernels import Kernel, PairwiseKernel, RadialKernel
+from ..kernels._composite import Composite, Scaled, Sum
+from ..registry import as_kernel
+from . import _mercer, _pairwise, _regularity, _theorems
+from ._memory import remembered
+from .reports import CheckReport
+
+#: A window takes every coordinate of every point, so a search in more dimensions is too slow.
+_MOST_WINDOW_DIMENSIONS = 4096
+
+
+def check_mercer(kernel: str | Kernel, dim: int | None = None, *, X: Any = None) -> CheckReport:
+    """Check that a kernel is symmetric, with positive semi-definite Gram matrices.
+
+    Support vector machines and the kernel penalty need this. The check is deterministic, and
+    blind to the kernel's width and height.
+
+    Parameters
+    ----------
+    kernel : str or Kernel
+    dim : int, optional
+        The number of features; by default that of ``X``. With neither, a radial kernel is
+        checked for every dimension, and another kernel in a few small ones.
+    X : array-like or sequence of objects, optional
+        Sample rows for a pairwise kernel, which is then judged on these alone.
+
+    Returns
+    -------
+    CheckReport
+
+    Raises
+    ------
+    ValueError
+        If the kernel's code fails, or what it declares disagrees with its profile.
+
+    Examples
+    --------
+    >>> from kernelrules import check_mercer
+    >>> check_mercer("triangular", 1).verdict, check_mercer("triangular", 2).verdict
+    ('proved', 'refuted')
+    """
+    kernel = as_kernel(kernel)
+    dim = None if dim is None else _check_dim(dim)
+    if X is not None:
+        X, features = _pairwise.as_rows(X)
+        if None not in (dim, features) and dim != features:
+            raise ValueError(f"dim is {dim}, but X has {features} features.")
+        dim = features or dim
+    return verdict(kernel, "mercer", dim, X)
+
+
+def check_regularity(kernel: str | Kernel, dim: int) -> CheckReport:
+    """Check that a kernel is regular (Definition 9), which makes a kernel rule consistent.
+
+    The conditions are (i) K ≥ 0; (ii) K ≥ β > 0 on a ball of radius r around the origin; and
+    (iii) the largest value of K within r of x has a finite integral over x. The check is
+    deterministic, and blind to the kernel's width and height.
+
+    Parameters
+    ----------
+    kernel : str, RadialKernel or WindowKernel
+    dim : int
+        The number of features.
+
+    Returns
+    -------
+    CheckReport
+
+    Raises
+    ------
+    ValueError
+        If the kernel is pairwise, its code fails, or what it declares disagrees with its profile.
+
+    Examples
+    --------
+    >>> from kernelrules import check_regularity
+    >>> report = check_regularity("epanechnikov", 10)
+    >>> report.verdict, report.radius, report.beta
+    ('proved', 0.5, 0.75)
+    """
+    kernel = as_kernel(kernel)
+    require_window(kernel, "Regularity")
+    return verdict(kernel, "regularity", _check_dim(dim), None)
+
+
+def _check_dim(dim: Any) -> int:
+    return int(check_number("dim", dim, 1, integer=True))
+
+
+def require_window(kernel: Kernel, use: str) -> None:
+    """Refuse a pairwise kernel."""
+    if isinstance(kernel, PairwiseKernel):
+        raise ValueError(
+            f"{use} needs a radial or window kernel, such as 'gaussian', but {kernel._label()} "
+            "is a pairwise kernel."
+        )
+
+
+def verdict(kernel: Kernel, condition: str, dim: int | None, X: Any) -> CheckReport:
+    """The report on valid arguments. It is cached, unless it depends on the rows ``X``."""
+    if all(
+        _theorems.is_built_in(leaf) or not isinstance(leaf, PairwiseKernel)
+        for leaf in kernel._leaves()
+    ):
+        X = None
+
+    def check() -> CheckReport:
+        report = _decide(kernel, condition, dim, X)
+        return replace(report, kernel=kernel._label(), condition=condition, dim=dim)
+
+    return remembered(kernel, (condition, dim), check) if X is None else check()
+
+
+def _decide(kernel: Any, condition: str, dim: Any, X: Any) -> CheckReport:
+    mercer = condition == "mercer"
+    if _theorems.is_built_in(kernel):
+        return _theorems.mercer(kernel, dim) if mercer else _theorems.regularity(kernel)
+    if isinstance(kernel, Composite):
+        parts = [verdict(part, condition, dim, X) for part in kernel._parts()]
+        if all(part.ok for part in parts):
+            return _by_closure(kernel, parts)
+    with single_threaded_blas(), np.errstate(all="ignore"):
+        if isinstance(kernel, PairwiseKernel):
+            return _pairwise.search(kernel, dim, X)
+        if not isinstance(kernel, RadialKernel) and (dim or 0) > _MOST_WINDOW_DIMENSIONS:
+            reason = f"A window is searched in up to {_MOST_WINDOW_DIMENSIONS} dimensions."
+            return CheckReport("undecided", reason)
+        return _mercer.search(kernel, dim) if mercer else _regularity.search(kernel, dim)
+
+
+def _by_closure(kernel: Composite, parts: list[Any]) -> CheckReport:
+    """Sums, products and scalings of sound kernels are sound, for both conditions."""
+    proved = all(part.verdict == "proved" for part in parts)
+    listed = ", ".join(f"{part.kernel} {part.verdict}" for part in parts)
+    report = CheckReport(
+        "proved" if proved else "passed",
+        f"Sums, products and scaling keep the condition, and the parts meet it: {listed}.",
+        searched="; ".join(dict.fromkeys(part.searched for part in parts if part.searched)),
+    )
+    if parts[0].radius is None:
+        return report
+    radius, betas = min(part.radius for part in parts), [part.beta for part in parts]
+    if isinstance(kernel, Scaled):
+        return replace(report, radius=radius * kernel.width, beta=betas[0] * kernel.height)
+    beta = sum(betas) if isinstance(kernel, Sum) else betas[0] * betas[1]
+    return replace(report, radius=radius, beta=beta)
