@@ -1,12 +1,25 @@
 """Learning with kernels: kernel rules, support vector machines and landmark models."""
 
+from importlib.util import find_spec as _find_spec
+
+if _find_spec("kernelrules._engine.sweep") is None:
+    raise ImportError(
+        "kernelrules' compiled modules are not built in this checkout. Build them with "
+        "`pip install -e .` in the folder that holds setup.py. If you installed with "
+        "`pip install .`, run Python from another folder."
+    )
+
+from ._matrix import gram
 from .checks import KernelCheckError, KernelCheckWarning, check_mercer, check_regularity
 from .kernels import PairwiseKernel, RadialKernel, WindowKernel
 from .registry import get_kernel, list_kernels, register_kernel
+from .rules import KernelRuleClassifier, KernelRuleRegressor
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "KernelRuleClassifier",
+    "KernelRuleRegressor",
     "KernelCheckError",
     "KernelCheckWarning",
     "PairwiseKernel",
@@ -15,6 +28,7 @@ __all__ = [
     "check_mercer",
     "check_regularity",
     "get_kernel",
+    "gram",
     "list_kernels",
     "register_kernel",
 ]

@@ -46,6 +46,6 @@ class SavedModel(BaseEstimator):
                 f"This {type(self).__name__} was saved in format {version}, and this kernelrules "
                 f"reads formats up to {FORMAT_VERSION}. Upgrade kernelrules to load it."
             )
-        vars(self).update(state)
+        self.__dict__.update(state)
         if "kernel_" in state:
             self._rebuild()

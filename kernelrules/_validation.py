@@ -42,6 +42,22 @@ def check_rows(X: Any, *, name: str = "X") -> Matrix:
     return _tidy(check_array(X, input_name=name, ensure_all_finite=False, **_ROW_FORMAT), name)
 
 
+def check_objects(X: Any, *, name: str = "X") -> Any:
+    """`check_rows` for a table of numbers. Anything else becomes a 1-d array of objects."""
+    if sparse.issparse(X) or (isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "biuf"):
+        return check_rows(X, name=name)
+    if isinstance(X, str | bytes) or not hasattr(X, "__len__") or not len(X):
+        raise ValueError(f"{name} must be a sequence of one or more rows, got {X!r}.")
+    items = list(np.asarray(X) if hasattr(X, "ndim") else X)
+    if all(_is_vector(item) and len(item) == len(items[0]) for item in items):
+        return check_rows(X, name=name)
+    return np.fromiter(items, dtype=object, count=len(items))
+
+
+def _is_vector(item: Any) -> bool:
+    return isinstance(item, list | tuple | np.ndarray) and all(isinstance(x, Real) for x in item)
+
+
 def validate_rows(estimator: Any, X: Any, *, reset: bool) -> Matrix:
     """`check_rows`, which also records (``reset``) or checks an estimator's features."""
     X = validate_data(estimator, X, reset=reset, ensure_all_finite=False, **_ROW_FORMAT)

@@ -1,0 +1,1 @@
+"""The vector code of ``stages.pxi``, compiled for each precision and instruction set."""

@@ -1,0 +1,2 @@
+# distutils: define_macros = KR_SINGLE
+include "../stages.pxi"

@@ -1,0 +1,79 @@
+"""Choose how tiles of distances are made from a set of rows, and keep the sources for it."""
+
+import numpy as np
+from scipy import sparse
+
+from .._typing import Floats, Matrix
+from .source import Source
+from .table import Table
+
+#: Up to this many features, differences cost little more than a product, and lose no digits.
+FEW_FEATURES = 24
+#: A sparse product loads an operand for each multiply-add, so it wins below this density.
+_SPARSE_DENSITY = 0.25
+#: Rows that stand for all in choosing the centre. The choice affects speed only.
+_CENTRE_SAMPLE = 127
+#: Past this many bandwidths, a squared distance could overflow.
+_WIDEST_RANGE = 1e140
+
+
+def _centre(X: Matrix) -> tuple[Floats, float]:
+    """Each feature's median, and the share of values that differ from it, from a sample.
+
+    Outliers do not move a median, and one-hot columns are zero at it however they are scaled.
+    """
+    picks = np.linspace(0, X.shape[0] - 1, min(X.shape[0], _CENTRE_SAMPLE)).astype(np.intp)
+    sample, centre, full = X[picks], np.zeros(X.shape[1]), np.arange(X.shape[1])
+    if sparse.issparse(X):
+        full = np.flatnonzero(2 * np.bincount(sample.indices, minlength=len(full)) > len(picks))
+        sample = sample[:, full].toarray()
+    centre[full] = np.sort(sample.T, axis=1)[:, len(picks) // 2]
+    return centre, np.count_nonzero(sample != centre[full]) / max(1, sample.size)
+
+
+def check_range(X: Matrix, bandwidth: Floats) -> None:
+    """Refuse rows so many bandwidths from the origin that squared distances would overflow."""
+    values = X.data if sparse.issparse(X) else X.reshape(-1)
+    with np.errstate(over="ignore"):
+        if np.sqrt(np.einsum("i,i", values, values)) <= _WIDEST_RANGE * bandwidth.min():
+            return
+    top = abs(X).max(axis=0)
+    top = np.ravel(top.toarray() if sparse.issparse(X) else top)
+    feature = int(np.argmax(top / bandwidth))
+    if top[feature] > _WIDEST_RANGE * bandwidth[feature]:
+        raise ValueError(
+            f"Feature {feature} holds a value of size {top[feature]:.3g}, which is more than "
+            f"{_WIDEST_RANGE:g} times its bandwidth of {bandwidth[feature]:.3g}. Use a wider "
+            "kernel, or drop that value."
+        )
+
+
+class Layout:
+    """Rows at one bandwidth. Each source is made when it is first asked for."""
+
+    def __init__(self, X: Matrix, bandwidth: float | Floats) -> None:
+        self.table = Table(X)
+        self.bandwidth = np.array(np.broadcast_to(bandwidth, X.shape[1]), dtype=np.float64)
+        self.centre, density = _centre(X)
+        if sparse.issparse(X):
+            self.method = "sparse products"
+        elif X.shape[1] <= FEW_FEATURES:
+            self.method = "differences"
+        else:
+            self.method = "sparse products" if density < _SPARSE_DENSITY else "products"
+        self.exact = Source(self.table, "exact", self.bandwidth)
+        self._sources = {False: self.exact} if self.method == "differences" else {}
+
+    def source(self, single: bool, n_threads: int = 1) -> Source:
+        """The quickest source in float32 (``single``) or float64, which may be the exact one."""
+        # No lock, which a fork could catch held: at worst two threads make the same source.
+        if single not in self._sources:
+            self._sources[single] = Source(
+                self.table,
+                self.method,
+                self.bandwidth,
+                self.centre,
+                single=single,
+                n_threads=n_threads,
+            )
+        return self._sources[single]

@@ -1,0 +1,35 @@
+from collections.abc import Callable
+from typing import NoReturn
+
+from .._typing import Floats, Indices
+
+FORMULAS: dict[str, int]
+
+class Profile:
+    edge: float
+    relative: bool
+    compiled: bool
+    nearest_only: bool
+    formula_name: str | None
+
+class BuiltIn(Profile):
+    def __init__(self, name: str) -> None: ...
+
+class Compiled(Profile):
+    def __init__(
+        self,
+        owner: object,
+        addresses: tuple[int, int],
+        fail: Callable[[str], NoReturn],
+        edge: float,
+        envelope: tuple[Floats, Floats] | None,
+    ) -> None: ...
+
+class Callback(Profile):
+    def __init__(
+        self,
+        function: Callable[[Floats, float, Floats | None, Indices, Indices], Floats],
+        edge: float,
+        relative: bool,
+        envelope: tuple[Floats, Floats] | None = None,
+    ) -> None: ...

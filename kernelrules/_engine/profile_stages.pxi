@@ -1,0 +1,100 @@
+# Second stage: the built-in profiles, as functions of the squared distance.
+
+
+cdef inline vec formula_at(Formula formula, vec r2, vec nearest, vec factor) noexcept nogil:
+    """K at r2 * factor. An exponential tail is divided by its value at `nearest`."""
+    cdef vec one = splat(1)
+    cdef vec t, tail
+    if formula == GAUSSIAN:
+        return exp_minus((r2 - nearest) * factor)
+    if formula == NEAREST:
+        return where_le(r2, nearest, one)
+    if formula > GAUSSIAN:
+        factor = factor * splat(1 if formula == EXPONENTIAL else 3 if formula == MATERN32 else 5)
+        t = vsqrt(r2 * factor)
+        tail = exp_minus(t - vsqrt(nearest * factor))
+        if formula == EXPONENTIAL:
+            return tail
+        t = where_le(splat(1e-305 if sizeof(real) == 8 else 1e-30), tail, t)  # not inf * 0
+        if formula == MATERN32:
+            return tail * (one + t)
+        return tail * (one + t * (one + t * splat(1.0 / 3)))
+    r2 = r2 * factor
+    if formula == UNIFORM:
+        return where_le(r2, one, one)
+    if formula == TRIANGULAR:
+        r2 = vsqrt(r2)
+    elif formula == TRICUBE:
+        r2 = r2 * vsqrt(r2)
+    t = vmax(one - r2, splat(0))
+    if formula == BIWEIGHT:
+        return t * t
+    if formula == TRICUBE:
+        return t * t * t
+    return t
+
+
+cdef inline void apply_formula(
+    Formula formula, const vec* tile, Py_ssize_t n, vec factor, const vec* nearest, vec* out
+) noexcept nogil:
+    # Four vectors a step: one exponential alone would wait on its own chain of products.
+    cdef vec values[4]
+    cdef Py_ssize_t start = 0, size = n * ACROSS
+    cdef int i
+    while start + 4 <= size:
+        for i in range(4):
+            values[i] = formula_at(formula, tile[start + i], nearest[(start + i) % ACROSS], factor)
+        for i in range(4):
+            out[start + i] = values[i]
+        start += 4
+    while start < size:
+        out[start] = formula_at(formula, tile[start], nearest[start % ACROSS], factor)
+        start += 1
+
+
+cdef void profile(
+    Formula formula, const void* tile, Py_ssize_t n, double factor, const double* nearest,
+    void* out,
+) noexcept nogil:
+    """out = K(tile * factor), relative to each lane's `nearest` unless that is NULL."""
+    cdef vec least[ACROSS]
+    cdef const vec* r2 = <const vec*> tile
+    cdef vec scale = splat(factor)
+    cdef int v
+    for v in range(ACROSS):
+        least[v] = splat(0)
+    if nearest != NULL:
+        narrow(nearest, least)
+    # A constant first argument gives the most used formulas a loop without branches.
+    if formula == GAUSSIAN:
+        apply_formula(GAUSSIAN, r2, n, scale, least, <vec*> out)
+    elif formula == UNIFORM:
+        apply_formula(UNIFORM, r2, n, scale, least, <vec*> out)
+    elif formula == EPANECHNIKOV:
+        apply_formula(EPANECHNIKOV, r2, n, scale, least, <vec*> out)
+    else:
+        apply_formula(formula, r2, n, scale, least, <vec*> out)
+
+
+cdef int call_plugin(
+    Plugin function, void* user_data, const void* r2, Py_ssize_t n, double edge, void* out,
+    double* spoiled,
+) noexcept nogil:
+    """A compiled plugin on n float64 rows, made zero past `edge` and where a row is left out.
+
+    A value that is not finite makes its lane of `spoiled` NaN.
+    """
+    cdef int v, status = function(<const double*> r2, <double*> out, n * WIDTH, user_data)
+    cdef vec limit = splat(min(edge, DBL_MAX))
+    cdef vec zeros[ACROSS]
+    cdef vec value
+    cdef Py_ssize_t j
+    narrow(spoiled, zeros)
+    for j in range(n):
+        for v in range(ACROSS):
+            value = (<vec*> out)[j * ACROSS + v]
+            value = where_le((<const vec*> r2)[j * ACROSS + v], limit, value)
+            (<vec*> out)[j * ACROSS + v] = value
+            zeros[v] += value * splat(0)
+    widen(zeros, spoiled)
+    return status

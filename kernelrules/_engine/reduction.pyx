@@ -1,0 +1,229 @@
+"""Reductions: what is done with a tile of kernel values while it is in the cache.
+
+`sums` is n_sums x WIDTH. A reduction holds no state of a thread's, so all threads share one.
+"""
+
+import numpy as np
+
+from libc.stdint cimport int32_t, uintptr_t
+
+from kernelrules._engine.profile cimport Tile
+from kernelrules._engine.source cimport Panel, current_stages, get, put
+from kernelrules._engine.stages cimport WIDTH, Stages
+
+cdef enum:
+    MOMENT_ROWS = 8  # rows whose products are added in registers
+
+
+cdef class Reduction:
+    cdef void begin(self, Panel panel, double* scratch) noexcept nogil:
+        """Get ready for a new panel."""
+
+    cdef void add(
+        self, Panel panel, const Tile* tile, const void* kernel, double* sums, double* scratch
+    ) noexcept nogil:
+        """Take in `kernel`, the values for a tile, in the source's precision."""
+
+    cdef void rescale(self, Panel panel, const double* factors, double* sums) noexcept nogil:
+        """Multiply all that each lane has so far by its factor."""
+        cdef Py_ssize_t i, lane
+        for i in range(self.n_sums):
+            for lane in range(WIDTH):
+                sums[i * WIDTH + lane] *= factors[lane]
+
+    cdef double total(self, const double* sums) noexcept nogil:
+        """The votes of the lane that `sums` points to."""
+        return sums[0]
+
+
+cdef class Sums(Reduction):
+    """sums[group, column] = sum of K * values[row, column] over the rows of each group.
+
+    `values` has the source's precision. Where tiles are skipped, its first column must be the
+    rows' weights.
+    """
+
+    cdef object values
+    cdef const void* first
+    cdef const int32_t[::1] groups
+    cdef Py_ssize_t n_columns
+
+    def __init__(self, values, groups=None, Py_ssize_t n_groups=1):
+        self.values, self.groups = np.ascontiguousarray(values), groups
+        self.first = <void*> <uintptr_t> self.values.ctypes.data
+        self.n_columns = self.cost = values.shape[1]
+        self.n_sums = n_groups * self.n_columns
+
+    cdef void add(
+        self, Panel panel, const Tile* tile, const void* kernel, double* sums, double* scratch
+    ) noexcept nogil:
+        cdef const int32_t* groups = NULL
+        if self.groups is not None:
+            groups = &self.groups[0]
+        tile.stages.add_columns(kernel, tile.rows, tile.n, groups, self.first, self.n_columns, sums)
+
+    cdef double total(self, const double* sums) noexcept nogil:
+        cdef double total = 0
+        cdef Py_ssize_t group
+        for group in range(self.n_sums // self.n_columns):
+            total += sums[group * self.n_columns * WIDTH]
+        return total
+
+
+cdef class Store(Reduction):
+    """out[query, row] = K, in a C-ordered array of either precision."""
+
+    cdef object out
+    cdef void* first
+    cdef Py_ssize_t n_rows
+    cdef bint single
+
+    def __init__(self, out):
+        self.out, self.n_rows, self.single = out, out.shape[1], out.dtype == np.float32
+        self.first = <void*> <uintptr_t> out.ctypes.data
+        self.cost = 4
+
+    cdef void add(
+        self, Panel panel, const Tile* tile, const void* kernel, double* sums, double* scratch
+    ) noexcept nogil:
+        cdef Py_ssize_t j, lane, start, n = tile.n
+        cdef const Py_ssize_t* rows = tile.rows
+        cdef void* out = self.first
+        cdef bint narrow = panel.source.single, single = self.single
+        for lane in range(panel.count):
+            start = panel.ids[lane] * self.n_rows
+            for j in range(n):
+                put(out, start + rows[j], get(kernel, j * WIDTH + lane, narrow), single)
+
+    cdef void rescale(self, Panel panel, const double* factors, double* sums) noexcept nogil:
+        cdef Py_ssize_t i, lane
+        cdef void* out = self.first
+        cdef bint single = self.single
+        for lane in range(panel.count):
+            if factors[lane] != 1:
+                for i in range(panel.ids[lane] * self.n_rows, (panel.ids[lane] + 1) * self.n_rows):
+                    put(out, i, get(out, i, single) * factors[lane], single)
+
+    cdef double total(self, const double* sums) noexcept nogil:
+        return 0
+
+
+cdef class OverOffsets(Reduction):
+    """A reduction that needs u = (x - q) / h itself, in float64 whatever the source.
+
+    Its scratch starts with the queries, d x WIDTH, and room for one row.
+    """
+
+    cdef const Stages* stages
+    cdef const double[:, ::1] values
+    cdef Py_ssize_t d, own_scratch
+
+    def __init__(self, values, Py_ssize_t d):
+        self.stages, self.values, self.d = current_stages(False), values, d
+        self.own_scratch = (d + d // WIDTH + 1) * WIDTH
+
+    cdef void begin(self, Panel panel, double* scratch) noexcept nogil:
+        cdef const double* query
+        cdef Py_ssize_t k, lane
+        for lane in range(WIDTH):
+            query = panel.queries.row(panel.ids[lane], scratch + self.d * WIDTH)
+            for k in range(self.d):
+                scratch[k * WIDTH + lane] = query[k]
+
+
+cdef class Moments(OverOffsets):
+    """The weighted sums of a local linear fit. `values` holds each row's weight, then targets.
+
+    With z = (1, u, y), they are the sums of w K z[a] z[b] for a <= d and b >= a.
+    """
+
+    cdef Py_ssize_t n_terms
+
+    def __init__(self, values, Py_ssize_t d):
+        super().__init__(values, d)
+        self.n_terms = d + values.shape[1]
+        self.n_sums = self.cost = (d + 1) * self.n_terms - d * (d + 1) // 2
+        self.n_scratch = self.own_scratch + MOMENT_ROWS * (1 + self.n_terms) * WIDTH
+
+    cdef void add(
+        self, Panel panel, const Tile* tile, const void* kernel, double* sums, double* scratch
+    ) noexcept nogil:
+        cdef double* weights = scratch + self.own_scratch
+        cdef double* terms = weights + MOMENT_ROWS * WIDTH
+        cdef double* z
+        cdef const double* x
+        cdef Py_ssize_t j, k, lane, row, held = 0, d = self.d
+        cdef double value, scale
+        cdef bint single = panel.source.single, reached
+        for j in range(tile.n):
+            row, z = tile.rows[j], terms + held * self.n_terms * WIDTH
+            value, reached = self.values[row, 0], False
+            for lane in range(WIDTH):
+                weights[held * WIDTH + lane] = value * get(kernel, j * WIDTH + lane, single)
+                reached |= weights[held * WIDTH + lane] != 0
+                z[lane] = 1
+            if reached:
+                x = panel.source.table.row(row, scratch + d * WIDTH)
+                for k in range(d):
+                    value, scale = x[k], panel.source.scales[k]
+                    for lane in range(WIDTH):
+                        z[(1 + k) * WIDTH + lane] = (value - scratch[k * WIDTH + lane]) * scale
+                for k in range(1, self.values.shape[1]):
+                    value = self.values[row, k]
+                    for lane in range(WIDTH):
+                        z[(d + k) * WIDTH + lane] = value
+                held += 1
+            if held == MOMENT_ROWS or (held and j == tile.n - 1):
+                self.stages.add_outer(weights, terms, held, d + 1, self.n_terms, sums)
+                held = 0
+
+
+cdef class WidthGradient(OverOffsets):
+    """The votes, and then for each feature the sum of g K u^2.
+
+    g is the derivative of a loss by K: `pulls[query]`, its derivatives by the query's `Sums`,
+    times the row's `values`. For a Gaussian, twice this is the derivative by log h.
+    """
+
+    cdef const int32_t[::1] groups
+    cdef const double[:, ::1] pulls
+
+    def __init__(self, values, groups, pulls, Py_ssize_t d):
+        super().__init__(values, d)
+        self.groups, self.pulls = groups, pulls
+        self.n_sums, self.cost = 1 + d, 2 * d
+        self.n_scratch = self.own_scratch + (1 + pulls.shape[1]) * WIDTH
+
+    cdef void begin(self, Panel panel, double* scratch) noexcept nogil:
+        cdef Py_ssize_t i, lane
+        OverOffsets.begin(self, panel, scratch)
+        for i in range(self.pulls.shape[1]):
+            for lane in range(WIDTH):
+                scratch[self.own_scratch + (1 + i) * WIDTH + lane] = self.pulls[panel.ids[lane], i]
+
+    cdef void add(
+        self, Panel panel, const Tile* tile, const void* kernel, double* sums, double* scratch
+    ) noexcept nogil:
+        cdef double* weights = scratch + self.own_scratch
+        cdef const double* pulls
+        cdef Py_ssize_t j, column, lane, row, n_columns = self.values.shape[1]
+        cdef double value
+        cdef bint single = panel.source.single
+        for j in range(tile.n):
+            row, pulls = tile.rows[j], weights + WIDTH
+            if self.groups is not None:
+                pulls += self.groups[row] * n_columns * WIDTH
+            value = self.values[row, 0]
+            for lane in range(WIDTH):
+                sums[lane] += value * get(kernel, j * WIDTH + lane, single)
+                weights[lane] = value * pulls[lane]
+            for column in range(1, n_columns):
+                value = self.values[row, column]
+                for lane in range(WIDTH):
+                    weights[lane] += value * pulls[column * WIDTH + lane]
+            for lane in range(WIDTH):
+                weights[lane] *= get(kernel, j * WIDTH + lane, single)
+            self.stages.add_squares(
+                weights, scratch, panel.source.table.row(row, scratch + self.d * WIDTH),
+                &panel.source.scales[0], self.d, sums + WIDTH,
+            )

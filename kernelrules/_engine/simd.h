@@ -1,0 +1,101 @@
+/* All that depends on the CPU and the precision: a vector type and a few operations on it.
+ *
+ * `real` is float where KR_SINGLE is defined, and double otherwise. `vec` holds LANES of them and
+ * takes + - * as a number does. A compiler without GCC's vector extension gets one lane.
+ */
+#ifndef KR_SIMD_H
+#define KR_SIMD_H
+
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+#ifdef KR_SINGLE
+typedef float kr_real;
+typedef uint32_t kr_word;
+#define KR_MANTISSA 23
+#else
+typedef double kr_real;
+typedef uint64_t kr_word;
+#define KR_MANTISSA 52
+#endif
+
+#if defined(__GNUC__) && !defined(KR_SCALAR)
+
+#if defined(__AVX512F__)
+#define KR_BYTES 64
+#define KR_PREFIX(name) _mm512_##name
+#elif defined(__AVX2__)
+#define KR_BYTES 32
+#define KR_PREFIX(name) _mm256_##name
+#elif defined(__SSE2__)
+#define KR_BYTES 16
+#define KR_PREFIX(name) _mm_##name
+#else
+#define KR_BYTES 16
+#endif
+
+#define KR_LANES ((int)(KR_BYTES / sizeof(kr_real)))
+#define KR_INLINE static inline __attribute__((always_inline))
+typedef kr_real kr_vec __attribute__((vector_size(KR_BYTES), aligned(sizeof(kr_real)), may_alias));
+typedef kr_word kr_bits __attribute__((vector_size(KR_BYTES)));
+
+KR_INLINE kr_vec kr_splat(kr_real x) { return x - (kr_vec){0}; }
+
+/* a <= b ? x : 0 */
+KR_INLINE kr_vec kr_where_le(kr_vec a, kr_vec b, kr_vec x) {
+    return (kr_vec)((kr_bits)(a <= b) & (kr_bits)x);
+}
+
+/* x times 2^n, where the integer n sits in the low bits of `counter`. */
+KR_INLINE kr_vec kr_scale2(kr_vec x, kr_vec counter) {
+    return (kr_vec)((kr_bits)x + ((kr_bits)counter << KR_MANTISSA));
+}
+
+#ifdef KR_PREFIX
+#include <immintrin.h>
+#ifdef KR_SINGLE
+#define KR_X86(name) KR_PREFIX(name##_ps)
+#else
+#define KR_X86(name) KR_PREFIX(name##_pd)
+#endif
+KR_INLINE kr_vec kr_min(kr_vec a, kr_vec b) { return KR_X86(min)(a, b); }
+KR_INLINE kr_vec kr_max(kr_vec a, kr_vec b) { return KR_X86(max)(a, b); }
+KR_INLINE kr_vec kr_sqrt(kr_vec a) { return KR_X86(sqrt)(a); }
+#else
+KR_INLINE kr_vec kr_pick(kr_bits mask, kr_vec a, kr_vec b) {
+    return (kr_vec)((mask & (kr_bits)a) | (~mask & (kr_bits)b));
+}
+KR_INLINE kr_vec kr_min(kr_vec a, kr_vec b) { return kr_pick((kr_bits)(a < b), a, b); }
+KR_INLINE kr_vec kr_max(kr_vec a, kr_vec b) { return kr_pick((kr_bits)(a > b), a, b); }
+KR_INLINE kr_vec kr_sqrt(kr_vec a) {
+    for (int lane = 0; lane < KR_LANES; lane++) a[lane] = (kr_real)sqrt(a[lane]);
+    return a;
+}
+#endif
+
+#else /* one lane */
+
+#define KR_LANES 1
+typedef kr_real kr_vec;
+
+static inline kr_vec kr_splat(kr_real x) { return x; }
+static inline kr_vec kr_where_le(kr_vec a, kr_vec b, kr_vec x) { return a <= b ? x : 0; }
+static inline kr_vec kr_min(kr_vec a, kr_vec b) { return a < b ? a : b; }
+static inline kr_vec kr_max(kr_vec a, kr_vec b) { return a > b ? a : b; }
+static inline kr_vec kr_sqrt(kr_vec a) { return (kr_real)sqrt(a); }
+static inline kr_vec kr_scale2(kr_vec x, kr_vec counter) {
+    kr_word bits, n;
+    memcpy(&bits, &x, sizeof x);
+    memcpy(&n, &counter, sizeof n);
+    bits += n << KR_MANTISSA;
+    memcpy(&x, &bits, sizeof x);
+    return x;
+}
+
+#endif
+
+/* Vectors across one row of a tile, which is 32 lanes wide. */
+#define KR_ACROSS (32 / KR_LANES)
+
+#endif

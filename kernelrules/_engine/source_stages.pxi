@@ -1,0 +1,185 @@
+# First stage: a tile of squared distances or dot products.
+
+cdef enum:
+    # A block of 6 rows x 2 vectors of sums, with its operands, fills AVX2's 16 registers.
+    BLOCK = 6
+
+cdef enum Term:
+    PRODUCT
+    SQUARE
+    SCALED_SQUARE
+
+
+cdef inline void add_block(
+    Term term, const vec* queries, const real** x, const real* scales, Py_ssize_t start,
+    Py_ssize_t stop, vec* sums,
+) noexcept nogil:
+    cdef vec block[2 * BLOCK]
+    cdef vec left, right, value, a, b
+    cdef Py_ssize_t k
+    cdef int i
+    for i in range(2 * BLOCK):
+        block[i] = splat(0)
+    for k in range(start, stop):
+        left = queries[k * ACROSS]
+        right = queries[k * ACROSS + 1]
+        for i in range(BLOCK):
+            value = splat(x[i][k])
+            if term == PRODUCT:
+                block[2 * i] += left * value
+                block[2 * i + 1] += right * value
+            else:
+                a = left - value
+                b = right - value
+                if term == SCALED_SQUARE:
+                    a = a * splat(scales[k])
+                    b = b * splat(scales[k])
+                block[2 * i] += a * a
+                block[2 * i + 1] += b * b
+    for i in range(2 * BLOCK):
+        sums[i] = block[i] if start == 0 else sums[i] + block[i]
+
+
+cdef inline vec from_product(vec product, vec query_norms, real row_norm) noexcept nogil:
+    return vmax((query_norms + splat(row_norm)) - splat(2) * product, splat(0))
+
+
+cdef inline void fill_dense(
+    Term term, const Lanes* lanes, const Rows* X, const Py_ssize_t* rows, Py_ssize_t n, vec* tile
+) noexcept nogil:
+    cdef const real* x[BLOCK]
+    cdef const real* norms = <const real*> X.norms
+    cdef vec sums[2 * BLOCK]
+    cdef vec query_norms[ACROSS]
+    cdef vec factor = splat(X.factor)
+    cdef vec* out
+    cdef Py_ssize_t first = 0, start, d = X.d
+    cdef int i, pair, half
+    narrow(lanes.norms, query_norms)
+    while first < n:
+        for i in range(BLOCK):  # the last block repeats its last row
+            x[i] = <const real*> X.values + rows[min(first + i, n - 1)] * d
+        for pair in range(ACROSS // 2):
+            start = 0
+            while True:
+                add_block(
+                    term, <const vec*> lanes.values + 2 * pair, x, <const real*> X.scales, start,
+                    min(start + DEPTH, d), sums,
+                )
+                start += DEPTH
+                if start >= d:
+                    break
+            for i in range(BLOCK):
+                if first + i < n:
+                    out = tile + (first + i) * ACROSS + 2 * pair
+                    for half in range(2):
+                        if term != PRODUCT:
+                            out[half] = sums[2 * i + half] * factor
+                        elif norms == NULL:
+                            out[half] = sums[2 * i + half]
+                        else:
+                            out[half] = from_product(
+                                sums[2 * i + half], query_norms[2 * pair + half],
+                                norms[rows[first + i]],
+                            )
+        first += BLOCK
+
+
+cdef void differences(
+    const Lanes* lanes, const Rows* X, const Py_ssize_t* rows, Py_ssize_t n, void* tile
+) noexcept nogil:
+    if X.scales == NULL:
+        fill_dense(SQUARE, lanes, X, rows, n, <vec*> tile)
+    else:
+        fill_dense(SCALED_SQUARE, lanes, X, rows, n, <vec*> tile)
+
+
+cdef void products(
+    const Lanes* lanes, const Rows* X, const Py_ssize_t* rows, Py_ssize_t n, void* tile
+) noexcept nogil:
+    fill_dense(PRODUCT, lanes, X, rows, n, <vec*> tile)
+
+
+cdef void sparse_products(
+    const Lanes* lanes, const Rows* X, const Py_ssize_t* rows, Py_ssize_t n, void* tile
+) noexcept nogil:
+    cdef const real* values = <const real*> X.values
+    cdef const real* norms = <const real*> X.norms
+    cdef const vec* queries
+    cdef vec sums[ACROSS]
+    cdef vec query_norms[ACROSS]
+    cdef vec value
+    cdef Py_ssize_t j, p, row
+    cdef int v
+    narrow(lanes.norms, query_norms)
+    for j in range(n):
+        row = rows[j]
+        for v in range(ACROSS):
+            sums[v] = splat(0)
+        for p in range(X.starts[row], X.starts[row + 1]):
+            queries = <const vec*> lanes.values + <Py_ssize_t> lanes.slots[X.features[p]] * ACROSS
+            value = splat(values[p])
+            for v in range(ACROSS):
+                sums[v] += queries[v] * value
+        for v in range(ACROSS):
+            (<vec*> tile)[j * ACROSS + v] = (
+                sums[v] if norms == NULL else from_product(sums[v], query_norms[v], norms[row])
+            )
+
+
+cdef void box_distances(
+    const Lanes* lanes, const Rows* X, const void* box, double* out
+) noexcept nogil:
+    """Each lane's squared distance to a box, given as d lows and then d highs."""
+    cdef const real* corner = <const real*> box
+    cdef vec sums[ACROSS]
+    cdef vec query, gap, scale
+    cdef Py_ssize_t k
+    cdef int v
+    for v in range(ACROSS):
+        sums[v] = splat(0)
+    for k in range(X.d):
+        scale = splat(1 if X.scales == NULL else (<const real*> X.scales)[k])
+        for v in range(ACROSS):
+            query = (<const vec*> lanes.values)[k * ACROSS + v]
+            gap = (query - vmin(vmax(query, splat(corner[k])), splat(corner[X.d + k]))) * scale
+            sums[v] += gap * gap
+    for v in range(ACROSS):
+        sums[v] = sums[v] * splat(X.factor)
+    widen(sums, out)
+
+
+cdef void minima(const void* tile, Py_ssize_t n, double* out) noexcept nogil:
+    cdef vec least[ACROSS]
+    cdef Py_ssize_t j
+    cdef int v
+    for v in range(ACROSS):
+        least[v] = (<const vec*> tile)[v]
+    for j in range(1, n):
+        for v in range(ACROSS):
+            least[v] = vmin(least[v], (<const vec*> tile)[j * ACROSS + v])
+    widen(least, out)
+
+
+cdef bint any_between(
+    const void* tile, Py_ssize_t n, const double* low, const double* high
+) noexcept nogil:
+    """Whether any value lies in its lane's closed interval."""
+    cdef vec lows[ACROSS]
+    cdef vec highs[ACROSS]
+    cdef vec outside[ACROSS]
+    cdef vec value
+    cdef Py_ssize_t j
+    cdef int v
+    cdef bint found = False
+    narrow(low, lows)
+    narrow(high, highs)
+    for v in range(ACROSS):
+        outside[v] = splat(1)
+    for j in range(n):
+        for v in range(ACROSS):
+            value = (<const vec*> tile)[j * ACROSS + v]
+            outside[v] = vmin(outside[v], vmax(lows[v] - value, value - highs[v]))
+    for v in range(WIDTH):
+        found |= (<real*> outside)[v] <= 0
+    return found

@@ -1,0 +1,27 @@
+# The one source of every build in builds/. It fills the table that stages.pxd describes.
+
+from cpython.pycapsule cimport PyCapsule_New
+from libc.float cimport DBL_MAX
+from libc.stdint cimport int32_t
+
+from kernelrules._engine.stages cimport *
+
+include "simd.pxi"
+include "source_stages.pxi"
+include "profile_stages.pxi"
+include "reduction_stages.pxi"
+
+cdef Stages stages
+stages.differences = differences
+stages.products = products
+stages.sparse_products = sparse_products
+stages.box_distances = box_distances
+stages.minima = minima
+stages.any_between = any_between
+stages.profile = profile
+stages.call_plugin = call_plugin
+stages.add_columns = add_columns
+stages.add_squares = add_squares
+stages.add_outer = add_outer
+
+table = PyCapsule_New(&stages, "stages", NULL)

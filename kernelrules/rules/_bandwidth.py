@@ -1,0 +1,132 @@
+"""Choose bandwidths by leave-one-out: one factor on a ladder, or each feature's by gradient."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+
+from .._shape import Shape
+from .._typing import Floats
+from .._validation import LARGEST_VALUE
+from ..kernels import Gaussian, Kernel
+from ._leave_one_out import LeaveOneOut
+
+#: The lowest rung, in distances to the nearest neighbour. A Gaussian is then a nearest-row rule.
+#: It is no simple fraction, so that no rung puts rows of a lattice on a window's edge.
+_LOWEST_RUNG = 1 / (4 * np.pi)
+#: The highest rung, in root-mean-square distances from the centroid. Any kernel is then flat.
+_HIGHEST_RUNG = 4
+_RUNGS_PER_PASS = 14
+#: Rungs double, and the best is then refined to a quarter of a doubling.
+_REFINEMENT = np.exp2(np.array([-3, -2, -1, 1, 2, 3]) / 4)
+#: Losses below this share of the baseline's are all as good as zero.
+_NO_LOSS = 1e-9
+#: Against overfitting, each feature adds this many rows' loss times (first h / its h)^2 ...
+_PENALTY_ROWS = 5
+#: ... but the weight of the mean of those squares is at most this, beside a relative loss.
+_MOST_PENALTY = 0.5
+_MOST_STEPS = 60
+#: How far a feature's bandwidth may move from where it started.
+_NARROWEST, _WIDEST = 1e-3, 1e4
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Losses at ``factors`` times ``scales``, and which is chosen."""
+
+    scales: Floats
+    factors: Floats
+    losses: Floats
+    best: int
+
+    @property
+    def bandwidth(self) -> Floats:
+        return np.clip(self.factors[self.best] * self.scales, 1 / LARGEST_VALUE, LARGEST_VALUE)
+
+    @property
+    def loss(self) -> float:
+        return float(self.losses[self.best])
+
+
+def _best(losses: Floats, floor: float) -> int:
+    """The least loss; among equals the last, which is the widest and so the most stable."""
+    return len(losses) - 1 - int(np.argmin(np.maximum(losses, floor)[::-1]))
+
+
+def _climb(loo: LeaveOneOut, kernel: Kernel, scales: Floats) -> Curve:
+    """Find the best single factor on ``scales``."""
+    width, floor = Shape(kernel).natural_width(len(scales)), _NO_LOSS * loo.baseline()
+    top = _HIGHEST_RUNG * np.sqrt((loo.summary.variance / scales / scales).sum()) / width
+    nearest = loo.neighbour_distance(scales)
+    if nearest == 0:  # one distinct row: all bandwidths are alike
+        return Curve(scales, np.ones(1) / width, np.array([loo.baseline()]), 0)
+    rung = _LOWEST_RUNG * nearest / width
+    rung = max(rung, 1e-139 * (np.maximum(loo.summary.high, -loo.summary.low) / scales).max())
+    factors, losses = np.empty(0), np.empty(0)
+    while True:
+        n_rungs = int(np.clip(np.ceil(np.log2(max(top / rung, 1))) + 1, 1, _RUNGS_PER_PASS))
+        multiples = np.exp2(np.arange(n_rungs if len(factors) else max(n_rungs, 8)))
+        factors = np.r_[factors, rung * multiples]
+        losses = np.r_[losses, loo.losses(kernel, rung * scales, multiples)]
+        rung = 2 * factors[-1]
+        # Go on only while the loss has not clearly turned upwards.
+        if factors[-1] >= top or losses[-1] > max(1.05 * losses.min(), floor):
+            break
+    finer = factors[_best(losses, floor)] * _REFINEMENT
+    losses = np.r_[losses, loo.losses(kernel, finer[0] * scales, finer / finer[0])]
+    factors = np.r_[factors, finer]
+    order = np.argsort(factors)
+    return Curve(scales, factors[order], losses[order], _best(losses[order], floor))
+
+
+def one_factor(loo: LeaveOneOut, kernel: Kernel) -> tuple[Curve, dict[str, NDArray[Any]]]:
+    """The better of a factor on the features as given and on their spreads, and both curves."""
+    spread = loo.summary.spread
+    raw, scaled = _climb(loo, kernel, np.ones_like(spread)), _climb(loo, kernel, spread)
+    results = {
+        "bandwidth": np.r_[raw.factors, scaled.factors],
+        "scaled": np.repeat([False, True], [len(raw.factors), len(scaled.factors)]),
+        "loss": np.r_[raw.losses, scaled.losses],
+    }
+    return (
+        raw if raw.loss < scaled.loss and scaled.loss > _NO_LOSS * loo.baseline() else scaled,
+        results,
+    )
+
+
+def per_feature(loo: LeaveOneOut, kernel: Kernel, start: Curve) -> Floats:
+    """Every feature's own bandwidth, from the best single factor.
+
+    The gradient is that of a Gaussian without a slope. Any other rule takes its proportions,
+    and chooses one factor on them.
+    """
+    if start.loss <= _NO_LOSS * loo.baseline() or len(start.scales) == 1:
+        return start.bandwidth
+    if type(kernel) is Gaussian and not loo.estimates.linear:
+        return _descend(loo, start)
+    flat = loo.without_slope()
+    curve = _climb(loo, kernel, _descend(flat, one_factor(flat, Gaussian())[0]))
+    return (curve if curve.loss < start.loss else start).bandwidth
+
+
+def _descend(loo: LeaveOneOut, start: Curve) -> Floats:
+    d, first = len(start.scales), start.bandwidth
+    unit = max(start.loss, _NO_LOSS * loo.baseline(), 1e-300)
+    weight = min(_PENALTY_ROWS * d / len(loo.shares), _MOST_PENALTY) / d
+
+    def objective(steps: Floats) -> tuple[float, Floats]:
+        loss, gradient = loo.loss_and_gradient(Gaussian(), first * np.exp(steps))
+        penalty = weight * np.exp(-2 * steps)
+        return loss / unit + penalty.sum(), gradient / unit - 2 * penalty
+
+    found = minimize(
+        objective,
+        np.zeros(d),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=[(np.log(_NARROWEST), np.log(_WIDEST))] * d,
+        options={"maxiter": _MOST_STEPS, "maxfun": 2 * _MOST_STEPS, "ftol": 1e-5, "gtol": 1e-6},
+    )
+    return np.clip(first * np.exp(found.x), 1 / LARGEST_VALUE, LARGEST_VALUE)

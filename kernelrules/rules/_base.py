@@ -1,0 +1,328 @@
+"""What the classifier and the regressor share: everything but the meaning of y."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from .._engine.threads import progress_bar, single_threaded_blas, thread_count
+from .._saving import SavedModel
+from .._shape import Shape, check_bandwidth
+from .._typing import Floats, Mask, Matrix
+from .._validation import check_fits_in_memory, check_number, check_option, validate_rows
+from ..checks.gate import check_before_use
+from ..kernels import Kernel, PairwiseKernel
+from ..registry import KernelParamsMixin, resolve_kernel
+from ._bandwidth import one_factor, per_feature
+from ._diagnosis import Diagnosis
+from ._estimates import Estimates
+from ._leave_one_out import LeaveOneOut
+from ._training import TrainingSet
+from ._votes import NEGLIGIBLE, Advance, Request, Voters
+
+Bandwidth = str | ArrayLike | Callable[[int, int], ArrayLike]
+#: A round of counting: a request's slack and tolerance.
+Round = tuple[float, float]
+#: Given sums and their doubt, which queries need no further round.
+Settled = Callable[[Floats, Floats], Mask]
+
+#: Distinct rows to leave out. Many parameters need more evidence than one does.
+_HOLDOUT_ROWS = {"loo": 3000, "loo-per-feature": 12_000}
+#: Each feature is a pass over every tile, and a dimension of the search.
+_MOST_FEATURES_TO_TUNE = 10_000
+#: Below this, rounding leaves no room for a first, quicker round.
+_SMALLEST_ATOL = 1e-13
+_WEIGHTS_PER_BLOCK = 1 << 22
+
+
+def power_of_two(value: float) -> float:
+    """The largest that is no more than a positive value. Dividing by it rounds nothing."""
+    return float(np.ldexp(1.0, np.frexp(value)[1] - 1))
+
+
+class KernelRule(KernelParamsMixin, SavedModel):
+    """A rule's parameters, its choice of bandwidth, and its rounds of counting."""
+
+    kernel: str | Kernel
+    bandwidth: Bandwidth
+    empty_window: str
+    atol: float
+    kernel_check: str
+    n_jobs: int | None
+    verbose: bool
+
+    _rebuilt = ("_rows",)
+    _rows: Voters
+
+    @property
+    def _estimates(self) -> Estimates:
+        raise NotImplementedError
+
+    @property
+    def _first(self) -> Floats:
+        """The estimate of ``empty_window="first"``."""
+        raise NotImplementedError
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _check_settings(self) -> int:
+        """Check the parameters that predictions read, and return the thread count."""
+        check_option("empty_window", self.empty_window, ("nearest", "first", "prior", "raise"))
+        check_number("atol", self.atol, 0, 1)
+        return thread_count(self.n_jobs)
+
+    def _check_kernel(self) -> None:
+        """Check all other parameters, once the number of features is known. Sets ``kernel_``."""
+        self._check_settings()
+        d = self.n_features_in_
+        if isinstance(self.bandwidth, str):
+            if self.bandwidth not in (*_HOLDOUT_ROWS, "rate"):
+                raise ValueError(
+                    "bandwidth must be 'loo', 'loo-per-feature', 'rate', a positive number, one "
+                    f"for each feature, or a callable (n, d) -> h, got {self.bandwidth!r}."
+                )
+            if self.bandwidth == "loo-per-feature" and d > _MOST_FEATURES_TO_TUNE:
+                raise ValueError(
+                    f"bandwidth='loo-per-feature' takes at most {_MOST_FEATURES_TO_TUNE:,} "
+                    f"features, and X has {d:,}. Use 'loo', or select features first."
+                )
+        elif not callable(self.bandwidth):
+            check_bandwidth(self.bandwidth, d)
+        kernel = resolve_kernel(self.kernel)
+        if isinstance(kernel, PairwiseKernel):
+            raise ValueError(
+                f"{type(self).__name__} needs a radial or window kernel, such as 'gaussian', but "
+                f"{kernel._label()} is pairwise: it has no window to scale by a bandwidth. "
+                "Support vector machines and landmark models take pairwise kernels."
+            )
+        use = type(self).__name__
+        check_before_use(kernel, "regularity", dim=d, policy=self.kernel_check, use=use)
+        self.kernel_ = kernel
+
+    def _keep(
+        self, given: Any, X: Matrix, y: NDArray[Any], weights: Floats, copies: Floats
+    ) -> None:
+        """Store the rows that have a vote. ``X`` is the validated form of ``given``."""
+        weights = weights / power_of_two(weights.max())
+        self._voting = weights > 0
+        if not self._voting.all():
+            X, y, weights, copies = (part[self._voting] for part in (X, y, weights, copies))
+        elif sparse.issparse(X) or X is given or not X.flags.owndata:
+            X = X.copy()  # the caller's array may change later
+        self._training = {"X": X, "y": y, "weights": weights, "copies": np.minimum(copies, 1e18)}
+        self._rebuild()
+
+    def _rebuild(self) -> None:
+        self._rows = TrainingSet(**self._training, n_classes=self._estimates.n_classes)
+
+    def _choose_bandwidth(self, loss_unit: float = 1.0) -> None:
+        """Set ``bandwidth_`` from ``_rows``, and ``loo_results_`` if there is a search."""
+        d, n_threads = self.n_features_in_, thread_count(self.n_jobs)
+        self.__dict__.pop("loo_results_", None)
+        if callable(self.bandwidth):
+            h = self.bandwidth(round(self._rows.summary().count), d)
+            self.bandwidth_ = check_bandwidth(h, d, "The result of the bandwidth callable")
+        elif not isinstance(self.bandwidth, str):
+            self.bandwidth_ = check_bandwidth(self.bandwidth, d)
+        elif self.bandwidth == "rate":
+            summary = self._rows.summary()
+            self.bandwidth_ = check_bandwidth(summary.spread * summary.count ** (-1 / (d + 4)), d)
+        else:
+            size, label = _HOLDOUT_ROWS[self.bandwidth], self._label("leave-one-out")
+            with progress_bar(label, unit="row") as bar, single_threaded_blas():
+                loo = LeaveOneOut(
+                    self._rows, self._estimates, self._fixed_stand_in(), size, n_threads, bar.update
+                )
+                curve, self.loo_results_ = one_factor(loo, self.kernel_)
+                self.loo_results_["loss"] *= loss_unit
+                if self.bandwidth == "loo":
+                    self.bandwidth_ = curve.bandwidth
+                else:
+                    self.bandwidth_ = per_feature(loo, self.kernel_, curve)
+        if isinstance(self._rows, TrainingSet):
+            self._rows.index(self.bandwidth_ * Shape(self.kernel_).width, n_threads)
+
+    def _label(self, work: str) -> str | None:
+        return f"{type(self).__name__}: {work}" if self.verbose else None
+
+    def _queries(self, X: ArrayLike) -> Matrix:
+        check_is_fitted(self)
+        self._check_settings()
+        return validate_rows(self, X, reset=False)
+
+    @staticmethod
+    def _rounds_within(atol: float) -> list[Round]:
+        """The quicker rounds that may settle a share to within ``atol``."""
+        return [(atol * 0.7, atol / 4)] if atol >= _SMALLEST_ATOL else []
+
+    def _estimate(self, X: Matrix, rounds: list[Round], settled: Settled) -> Iterator[Floats]:
+        """The estimates, a batch at a time.
+
+        Each round counts the queries that the one before left unsettled. An exact round ends it.
+        """
+        n_threads, estimates, n_empty = thread_count(self.n_jobs), self._estimates, 0
+        with progress_bar(self._label("predict"), X.shape[0], unit="row") as bar:
+            for batch in estimates.batches(X):
+                queries = X[batch]
+                sums = self._count(queries, rounds, settled, n_threads, bar.update)
+                fitted = estimates.read(sums)[0]
+                empty = np.flatnonzero(estimates.totals(sums) == 0)
+                n_empty += len(empty)
+                if len(empty) and self.empty_window != "raise":
+                    fitted[empty] = self._stand_in(queries[empty], n_threads)
+                yield fitted
+        self._refuse_empty(n_empty, X.shape[0])
+
+    def _count(
+        self,
+        queries: Matrix,
+        rounds: list[Round],
+        settled: Settled,
+        n_threads: int,
+        advance: Advance,
+    ) -> Floats:
+        sums, left = None, np.arange(queries.shape[0])
+        for slack, tolerance in [*rounds, (0, NEGLIGIBLE)]:
+            request = Request(
+                self.kernel_, self.bandwidth_, (1,), slack, tolerance, linear=self._estimates.linear
+            )
+            if sums is None:
+                votes = self._rows.votes(queries, request, n_threads, advance)
+                sums = votes.sums[:, 0]
+            else:
+                votes = self._rows.votes(queries[left], request, n_threads)
+                sums[left] = votes.sums[:, 0]
+            left = left[~settled(votes.sums[:, 0], votes.doubt[:, 0])]
+            if not len(left):
+                break
+        assert sums is not None
+        return sums
+
+    def _fixed_stand_in(self) -> Floats | None:
+        """The estimate for every empty window; None if it depends on the query."""
+        if self.empty_window == "nearest":
+            return None
+        if self.empty_window == "first":
+            return self._first
+        return self._estimates.flat().read(self._rows.summary().sums)[0]
+
+    def _stand_in(self, queries: Matrix, n_threads: int) -> Floats:
+        """The estimates for queries that no row reaches."""
+        if (fixed := self._fixed_stand_in()) is not None:
+            return fixed
+        flat = self._estimates.flat()
+        request = Request(None, self.bandwidth_ * Shape(self.kernel_).width)
+        return flat.read(self._rows.votes(queries, request, n_threads).sums[:, 0])[0]
+
+    def _refuse_empty(self, n_empty: int, n_queries: int) -> None:
+        if n_empty and self.empty_window == "raise":
+            raise ValueError(
+                f"{n_empty} of {n_queries} queries have an empty window: no training row reaches "
+                "them. Widen the bandwidth, or set empty_window='nearest' or 'prior'."
+            )
+
+    def _weight_blocks(self, X: Matrix, stand_ins: bool) -> Iterator[tuple[Floats, Mask]]:
+        """The W of each voting row for a few queries at a time, and which windows are empty."""
+        rows, n_threads = self._rows, thread_count(self.n_jobs)
+        assert isinstance(rows, TrainingSet)
+        step = max(1, min(_WEIGHTS_PER_BLOCK // len(rows.y), 4096))
+        with progress_bar(self._label("vote weights"), X.shape[0], unit="row") as bar:
+            for start in range(0, X.shape[0], step):
+                queries = X[start : start + step]
+                votes = rows.vote_blocks(queries, self.kernel_, self.bandwidth_, n_threads)
+                empty = votes.sum(axis=1) == 0
+                if stand_ins and empty.any() and self.empty_window == "prior":
+                    votes[empty] = rows.weights
+                elif stand_ins and empty.any() and self.empty_window == "nearest":
+                    bandwidth = self.bandwidth_ * Shape(self.kernel_).width
+                    votes[empty] = rows.vote_blocks(queries[empty], None, bandwidth, n_threads)
+                totals = votes.sum(axis=1, keepdims=True)
+                votes /= np.where(totals != 0, totals, 1)
+                yield votes, empty
+                bar.update(len(votes))
+
+    def vote_weights(self, X: ArrayLike, top: int | None = None) -> sparse.csr_array:
+        """Each training row's share W of the votes at each query.
+
+        Where a window is empty, the weights are those that ``empty_window`` implies: the nearest
+        rows', all rows' for "prior", and none for "first".
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features)
+        top : int, default=None
+            Keep only this many of each query's largest weights, as they are. Among equal
+            weights, the earlier rows are kept.
+
+        Returns
+        -------
+        scipy.sparse.csr_array of shape (n_queries, n_training_rows)
+            Columns are the rows given to ``fit``, in that order.
+        """
+        X = self._queries(X)
+        if top is not None:
+            check_number("top", top, 1, integer=True)
+        blocks, n_empty, n_done, n_stored = [], 0, 0, 0
+        for weights, empty in self._weight_blocks(X, stand_ins=True):
+            if top is not None and top < weights.shape[1]:
+                least = np.partition(weights, -top, axis=1)[:, -top, None]
+                ties = weights == least
+                room = top - (weights > least).sum(axis=1, keepdims=True)
+                weights *= (weights > least) | (ties & (ties.cumsum(axis=1) <= room))
+            blocks.append(sparse.csr_array(weights))
+            n_empty, n_done = n_empty + int(empty.sum()), n_done + len(weights)
+            n_stored += blocks[-1].nnz
+            check_fits_in_memory(
+                f"The vote weights of {X.shape[0]:,} queries",
+                2 * 12 * n_stored / n_done * X.shape[0],  # the blocks, and then the whole
+                "Pass top=, or fewer queries at a time.",
+            )
+        self._refuse_empty(n_empty, X.shape[0])
+        found = sparse.vstack(blocks, format="csr")
+        columns = np.flatnonzero(self._voting).astype(found.indices.dtype)[found.indices]
+        return sparse.csr_array(
+            (found.data, columns, found.indptr), shape=(X.shape[0], len(self._voting))
+        )
+
+    def diagnose(self, X: ArrayLike) -> Diagnosis:
+        """Report how local the rule is at the queries X.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features)
+            Use rows that were not in ``fit``: a training row is its own neighbour.
+
+        Returns
+        -------
+        report
+            It prints as a few lines, and has ``empty_share``, ``effective_neighbours`` (the
+            median of 1 / sum(W ** 2)), ``alpha`` (that, as a share of the rows), ``span`` and
+            ``span_per_feature`` (how much of the data's range a window covers), and
+            ``uniform_span``, which is ``alpha ** (1 / d)``.
+        """
+        X = self._queries(X)
+        squares = np.concatenate(
+            [np.einsum("qi,qi->q", W, W)[~empty] for W, empty in self._weight_blocks(X, False)]
+        )
+        neighbours = float(np.median(1 / squares)) if len(squares) else 0.0
+        summary = self._rows.summary()
+        ranges = summary.high - summary.low
+        diameter = 2 * self.bandwidth_ * Shape(self.kernel_).natural_width(len(ranges))
+        spans = diameter / np.maximum(ranges, diameter)
+        varying = spans[ranges > 0]
+        return Diagnosis(
+            X.shape[0],
+            1 - len(squares) / X.shape[0],
+            neighbours,
+            neighbours / int(self._voting.sum()),
+            spans,
+            float(np.exp(np.log(varying).mean())) if len(varying) else 1.0,
+            len(varying),
+        )

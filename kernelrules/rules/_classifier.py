@@ -1,0 +1,190 @@
+"""The kernel classification rule."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import ClassifierMixin
+
+from .._saving import public_in
+from .._typing import Floats, Mask
+from .._validation import (
+    all_or_nothing,
+    check_sample_weight,
+    class_weights,
+    encode_classes,
+    validate_rows_and_target,
+)
+from ..kernels import Kernel
+from ._base import Bandwidth, KernelRule, power_of_two
+from ._estimates import Estimates
+
+#: The first round of ``predict``, in float32. It leaves about 1% of queries unsettled where
+#: classes overlap heavily; a tighter round would visit more rows for all of them.
+_SCREENING = (0.02, 4e-3)
+_CLOSE_CALLS = 1e-8
+
+
+def _winner_is_sure(sums: Floats, doubt: Floats) -> Mask:
+    if sums.shape[1] == 1:
+        return (sums[:, 0] > doubt) | (doubt == 0)
+    if sums.shape[1] == 2:
+        return (abs(sums[:, 0] - sums[:, 1]) > doubt) | (doubt == 0)
+    ordered = np.sort(sums, axis=1)
+    return (ordered[:, -1] - ordered[:, -2] > doubt) | (doubt == 0)
+
+
+@public_in("kernelrules")
+class KernelRuleClassifier(ClassifierMixin, KernelRule):
+    """Classify by a vote in which each training row counts as its weight times K((x - row) / h).
+
+    The class with the most votes wins, and a tie goes to the first of the tied classes.
+
+    Parameters
+    ----------
+    kernel : str or Kernel, default="gaussian"
+        A registered name, or a radial or window kernel.
+    bandwidth : str, float, array-like of shape (n_features,) or callable, default="loo"
+        - A number, or one for each feature: h, in the features' own units.
+        - "loo": the factor with the least leave-one-out Brier score, on the features as given
+          or on their spreads, whichever does better.
+        - "loo-per-feature": starts there, and tunes each feature's own h.
+        - "rate": each feature's spread times ``n ** (-1 / (d + 4))``.
+        - A callable: ``bandwidth(n, d)`` returns h.
+    empty_window : {"nearest", "first", "prior", "raise"}, default="nearest"
+        What a query gets when no row reaches it: the vote of the nearest rows, the first class,
+        the overall class shares, or a ValueError. A Gaussian window is never empty.
+    class_weight : dict or "balanced", default=None
+        Multiplies each class's votes, and its part in the leave-one-out loss.
+    atol : float, default=1e-10
+        `predict_proba` is within this of the direct float64 sum. A larger value is faster.
+        It never changes `predict`.
+    kernel_check : {"auto", "raise", "warn", "off"}, default="auto"
+        What `fit` does about a kernel that is not regular.
+    n_jobs : int, default=None
+        Threads to use. None and -1 mean all cores. Results do not depend on it.
+    verbose : bool, default=False
+        Show a progress bar on long work.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    kernel_ : Kernel
+    bandwidth_ : ndarray of shape (n_features,)
+    loo_results_ : dict of ndarray
+        After a search: each factor tried ("bandwidth"), whether it multiplied the features'
+        spreads ("scaled"), and its "loss".
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        When X had column names.
+
+    Examples
+    --------
+    >>> from kernelrules import KernelRuleClassifier
+    >>> rule = KernelRuleClassifier(bandwidth=1).fit([[0], [1], [2]], ["no", "yes", "yes"])
+    >>> rule.predict_proba([[0.5]]).round(6)
+    array([[0.468311, 0.531689]])
+    >>> rule.predict([[0.5]]).tolist()
+    ['yes']
+    """
+
+    def __init__(
+        self,
+        *,
+        kernel: str | Kernel = "gaussian",
+        bandwidth: Bandwidth = "loo",
+        empty_window: str = "nearest",
+        class_weight: Mapping[Any, float] | str | None = None,
+        atol: float = 1e-10,
+        kernel_check: str = "auto",
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.kernel = kernel
+        self.bandwidth = bandwidth
+        self.empty_window = empty_window
+        self.class_weight = class_weight
+        self.atol = atol
+        self.kernel_check = kernel_check
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @property
+    def _estimates(self) -> Estimates:
+        return Estimates(len(self.classes_), 0, self.n_features_in_)
+
+    @property
+    def _first(self) -> Floats:
+        return np.eye(1, len(self.classes_))[0]
+
+    @all_or_nothing
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> "KernelRuleClassifier":
+        """Store the rows, and choose the bandwidth.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+        y : array-like of shape (n_rows,)
+        sample_weight : array-like of shape (n_rows,), default=None
+            A weight of 0 is as if the row were absent, and an integer as if it were repeated.
+
+        Returns
+        -------
+        self
+        """
+        self._take_rows(X, y, sample_weight)
+        self._choose_bandwidth()
+        return self
+
+    def _take_rows(self, X: Any, y: Any, sample_weight: Any) -> None:
+        """Check everything, and set ``classes_``, ``kernel_`` and ``_rows``."""
+        rows, y = validate_rows_and_target(self, X, y)
+        self.classes_, labels = encode_classes(y)
+        copies = check_sample_weight(sample_weight, len(labels))
+        factors = class_weights(self.class_weight, self.classes_, labels, copies)
+        self._check_kernel()
+        weights = copies / power_of_two(copies.max())
+        if self.class_weight is not None:
+            weights *= (factors / power_of_two(factors.max()))[labels]
+        self._keep(X, rows, labels.astype(np.int32), weights, copies)
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        """Each class's share of the votes, to within ``atol``.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_queries, n_classes)
+        """
+        queries = self._queries(X)
+
+        def settled(sums: Floats, doubt: Floats) -> Mask:
+            close = doubt * (1 + self.atol) <= self.atol * sums.sum(axis=1)
+            return close & _winner_is_sure(sums, doubt)
+
+        rounds = self._rounds_within(self.atol)
+        if self.atol > _CLOSE_CALLS:
+            rounds += self._rounds_within(_CLOSE_CALLS)
+        return np.concatenate(list(self._estimate(queries, rounds, settled)))
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """The class with the most votes: the argmax of `predict_proba`, found sooner.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_queries,)
+        """
+        queries = self._queries(X)
+        rounds = [_SCREENING, *self._rounds_within(_CLOSE_CALLS)]
+        batches = self._estimate(queries, rounds, _winner_is_sure)
+        return self.classes_[np.concatenate([shares.argmax(axis=1) for shares in batches])]

@@ -1,0 +1,91 @@
+"""The rows that leave-one-out leaves out.
+
+Rows are drawn by a hash of their values. So the sample does not depend on their order, on how
+often each is repeated, or on how they are shared out among machines.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from .._engine.distinct import distinct_rows
+from .._typing import Floats, Indices, Mask, Matrix
+
+# Data with no more distinct rows than this, a good share of them repeated this often, is
+# discrete: a query will equal a training row, so a row's other copies may vote for it.
+_DISCRETE_ROWS = 128
+_DISCRETE_SHARE = 0.2
+_HEAVY_COPIES = 5
+
+
+def stack(parts: Sequence[Matrix]) -> Matrix:
+    """Dense or CSR rows, one set after another."""
+    return sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.vstack(parts)
+
+
+def class_quotas(class_weights: Floats, size: int) -> Indices:
+    """Distinct rows to draw from each class: its share of ``size``, or an equal share if more."""
+    shares = np.maximum(class_weights / class_weights.sum(), 1 / np.count_nonzero(class_weights))
+    return np.ceil(size * shares - 1e-6).astype(np.intp)
+
+
+def lowest_hashes(hashes: NDArray[np.uint64], labels: Indices, quotas: Indices) -> Indices:
+    """The rows whose hash is among the ``quotas[label]`` lowest of their class."""
+    order = np.argsort(hashes)
+    order = order[np.argsort(labels[order], kind="stable")]
+    hashes, labels = hashes[order], labels[order]
+    rank = np.cumsum(np.r_[0, hashes[1:] != hashes[:-1]])
+    rank -= rank[np.searchsorted(labels, np.arange(labels[-1] + 1))][labels]
+    return np.sort(order[rank < quotas[labels]])
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """Rows with their labels (0 in regression), or with the mean and variance of their targets."""
+
+    X: Matrix
+    hashes: NDArray[np.uint64]
+    labels: Indices
+    weights: Floats  #: of their votes
+    copies: Floats  #: their sample weights, without class weights
+    targets: Floats
+    variances: Floats  #: added over the targets
+
+    def __getitem__(self, rows: Indices | slice) -> "Holdout":
+        return Holdout(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def merged(self) -> "Holdout":
+        """One entry for each distinct row and label, in the order of their hashes."""
+        pairs = distinct_rows(self.X)[1] * (self.labels.max() + 1) + self.labels
+        _, first, unit = np.unique(pairs, return_index=True, return_inverse=True)
+        weights = np.bincount(unit, self.weights).astype(float)
+        shares = self.weights / weights[unit]
+        means = np.zeros((len(first), self.targets.shape[1]))
+        np.add.at(means, unit, shares[:, None] * self.targets)
+        squares = self.variances + ((self.targets - means[unit]) ** 2).sum(axis=1)
+        return Holdout(
+            self.X[first],
+            self.hashes[first],
+            self.labels[first],
+            weights,
+            np.bincount(unit, self.copies).astype(float),
+            means,
+            np.bincount(unit, shares * squares).astype(float),
+        )[np.argsort(self.hashes[first], kind="stable")]
+
+    @staticmethod
+    def merge(parts: Sequence["Holdout"], quotas: Indices) -> "Holdout":
+        """The holdout of several sets of rows together."""
+        columns = [[getattr(part, field.name) for part in parts] for field in fields(Holdout)]
+        whole = Holdout(stack(columns[0]), *map(np.concatenate, columns[1:]))
+        return whole[lowest_hashes(whole.hashes, whole.labels, quotas)].merged()
+
+    def whole_rows(self) -> Mask:
+        """Which entries are left out with all their copies. The rest go a unit at a time."""
+        row = distinct_rows(self.X)[1]
+        heavy = np.bincount(row, self.copies) >= _HEAVY_COPIES
+        discrete = len(heavy) <= _DISCRETE_ROWS and heavy.mean() >= _DISCRETE_SHARE
+        return ~heavy[row] if discrete else np.ones(len(row), dtype=bool)

@@ -1,0 +1,137 @@
+"""The leave-one-out squared error of a rule, and its gradient."""
+
+from copy import copy
+from dataclasses import replace
+
+import numpy as np
+
+from .._shape import Shape
+from .._typing import Floats
+from ..kernels import Kernel
+from ._estimates import Estimates
+from ._holdout import class_quotas
+from ._votes import Advance, Request, Voters
+
+# A loss is compared with others, not reported to ten digits: these keep about four.
+_SLACK, _TOLERANCE = 0.01, 1e-5
+#: Rows whose nearest neighbours set the scale of the data.
+_SCALE_SAMPLE = 192
+
+
+class LeaveOneOut:
+    """About ``size`` distinct rows, each predicted from all the others.
+
+    An empty window gets ``stand_in`` or, if that is None, the vote of the nearest rows.
+    """
+
+    def __init__(
+        self,
+        rows: Voters,
+        estimates: Estimates,
+        stand_in: Floats | None,
+        size: int,
+        n_threads: int,
+        advance: Advance,
+    ) -> None:
+        self.rows, self.estimates, self.stand_in = rows, estimates, stand_in
+        self.n_threads, self.advance = n_threads, advance
+        self.summary = rows.summary()
+        class_weights = self.summary.sums[: max(1, estimates.n_classes)]
+        sample = self.sample = rows.holdout(self.summary, class_quotas(class_weights, size))
+        self.whole = sample.whole_rows()
+        drawn = np.bincount(sample.labels, sample.weights, len(class_weights))
+        #: Each class counts as it does in all the data, however much of it was drawn.
+        self.shares = sample.weights / drawn[sample.labels] * class_weights[sample.labels]
+        self.shares /= self.shares.sum()
+        #: The vote of the unit that is left out, where its other copies stay in.
+        self.units = np.where(self.whole, 0, sample.weights / np.maximum(sample.copies, 1))
+        self.prior = estimates.flat().read(self.summary.sums)[0]
+
+    def without_slope(self) -> "LeaveOneOut":
+        """The same rows under a rule of degree 0."""
+        flat = copy(self)
+        flat.estimates = self.estimates.flat()
+        return flat
+
+    def baseline(self) -> float:
+        """The loss of the overall shares or mean."""
+        return float(
+            sum(
+                self.shares[batch] @ self._squares(self.prior[None, None], batch)[1][:, 0]
+                for batch in self.estimates.batches(self.sample.X)
+            )
+        )
+
+    def neighbour_distance(self, scales: Floats) -> float:
+        """The typical distance to the nearest other row, in units of ``scales``; 0 if none."""
+        queries = self.sample.X[:_SCALE_SAMPLE]
+        request = Request(None, scales, leave_out=np.ones(queries.shape[0], dtype=bool))
+        votes = self.rows.votes(queries, request, self.n_threads)
+        found = self.estimates.totals(votes.sums[:, 0]) > 0
+        return float(np.sqrt(np.median(votes.shifts[found, 0]))) if found.any() else 0.0
+
+    def losses(self, kernel: Kernel, bandwidth: Floats, multiples: Floats) -> Floats:
+        """The loss at each multiple of a bandwidth, from one pass over the distances."""
+        linear = self.estimates.linear
+        slack, tolerance = (1e-9, 1e-14) if linear else (_SLACK, _TOLERANCE)
+        request = Request(kernel, bandwidth, tuple(multiples), slack, tolerance, linear=linear)
+        at_zero = Shape(kernel).at_zero(len(bandwidth))
+        total = np.zeros(len(multiples))
+        for batch in self.estimates.batches(self.sample.X, len(multiples)):
+            asked = replace(request, leave_out=self.whole[batch])
+            votes = self.rows.votes(self.sample.X[batch], asked, self.n_threads, self.advance)
+            fitted, leverage = self.estimates.read(votes.sums)
+            empty = self.estimates.totals(votes.sums) == 0
+            if empty.any():
+                fitted = np.where(empty[..., None], self._stand_in(asked, batch), fitted)
+            inflation = self._inflation(leverage * at_zero, votes.shifts, batch)
+            total += self.shares[batch] @ (self._squares(fitted, batch)[1] * inflation**2)
+        return total
+
+    def loss_and_gradient(self, gaussian: Kernel, bandwidth: Floats) -> tuple[float, Floats]:
+        """The loss of degree 0, and its derivative by the logarithm of each bandwidth."""
+        estimates, loss, gradient = self.estimates, 0.0, np.zeros(len(bandwidth))
+        for batch in estimates.batches(self.sample.X):
+            queries, shares = self.sample.X[batch], self.shares[batch, None]
+            request = Request(gaussian, bandwidth, (1,), _SLACK, _TOLERANCE, self.whole[batch])
+            votes = self.rows.votes(queries, request, self.n_threads, self.advance)
+            fitted, leverage = estimates.read(votes.sums)
+            inflation = self._inflation(leverage, votes.shifts, batch)
+            residuals, squares = self._squares(fitted, batch)
+            terms = shares * squares * inflation**2
+            # Derivatives by the logarithm of the total: of the estimate, and of the inflation.
+            by_estimate = 2 * shares * inflation**2 * residuals[:, 0]
+            by_total = -(by_estimate * fitted[:, 0]).sum(axis=1, keepdims=True)
+            by_total -= 2 * terms * (inflation - 1)
+            by_sums = (
+                by_estimate + by_total
+                if estimates.n_classes
+                else np.hstack([by_total, by_estimate])
+            )
+            pulled = self.rows.votes(queries, replace(request, pulls=by_sums), self.n_threads)
+            sums = pulled.sums[pulled.sums[:, 0, 0] > 0, 0]
+            loss += terms.sum()
+            gradient += 2 * (sums[:, 1:] / sums[:, :1]).sum(axis=0)
+        return loss, gradient
+
+    def _squares(self, fitted: Floats, batch: slice) -> tuple[Floats, Floats]:
+        """Residuals (query, multiple, output), and mean squared errors (query, multiple)."""
+        targets = self.sample.targets[batch]
+        if self.estimates.n_classes:
+            targets = self.sample.labels[batch, None] == np.arange(self.estimates.n_classes)
+        residuals = fitted - targets[:, None, :]
+        squares = np.einsum("qmk,qmk->qm", residuals, residuals)
+        return residuals, squares + self.sample.variances[batch, None]
+
+    def _inflation(self, leverage: Floats, shifts: Floats, batch: slice) -> Floats:
+        """Taking a unit out of a linear smoother divides its residual by 1 - leverage."""
+        own = self.units[batch, None] * np.exp(np.where(self.whole[batch, None], 0, shifts))
+        return 1 / np.maximum(1 - own * leverage, 1e-3)
+
+    def _stand_in(self, request: Request, batch: slice) -> Floats:
+        """What the rule would say where a window is empty."""
+        if self.stand_in is not None:
+            return self.stand_in
+        nearest = Request(None, request.bandwidth, slack=1e-6, leave_out=request.leave_out)
+        votes = self.rows.votes(self.sample.X[batch], nearest, self.n_threads)
+        return self.estimates.flat().read(votes.sums)[0]

@@ -1,0 +1,103 @@
+"""What a rule asks of its training rows, and what it gets back. Both are small enough to send."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from .._typing import Floats, Indices, Mask, Matrix
+from ..kernels import Kernel
+from ._holdout import Holdout
+
+#: A share of the votes that cannot change a float64 sum.
+NEGLIGIBLE = 1e-18
+
+Advance = Callable[[int], object] | None
+
+
+@dataclass(frozen=True)
+class Request:
+    """Sums of votes, at ``bandwidth`` times each of ``multiples``.
+
+    The sums are one for each class; or the votes and then their products with each target; or,
+    with ``linear`` or ``pulls``, those of the engine's `Moments` or `WidthGradient`.
+    """
+
+    kernel: Kernel | None  #: None gives all the votes to the nearest rows.
+    bandwidth: Floats
+    multiples: tuple[float, ...] = (1.0,)  #: none below 1
+    slack: float = 0.0  #: how far rounding may move a squared distance; 0 is the exact source
+    tolerance: float = NEGLIGIBLE  #: the share of a query's votes that may be skipped
+    leave_out: Mask | None = None  #: the queries whose copies among the rows do not vote
+    linear: bool = False
+    pulls: Floats | None = None
+
+
+@dataclass
+class Votes:
+    """The true sums are ``sums * exp(-shifts)``, which could underflow."""
+
+    sums: Floats  #: (query, multiple, sum)
+    shifts: Floats  #: (query, multiple)
+    doubt: Floats  #: like shifts: bounds the errors of a query's votes, added over all rows
+
+    @staticmethod
+    def merge(parts: Sequence["Votes"], request: Request) -> "Votes":
+        """The votes of several sets of rows together."""
+        shifts = np.min([part.shifts for part in parts], axis=0)
+        total = Votes(np.zeros_like(parts[0].sums), shifts, np.zeros_like(shifts))
+        for part in parts:
+            level = part.shifts == shifts
+            gap = np.subtract(shifts, part.shifts, out=np.zeros_like(shifts), where=~level)
+            scale = level * 1.0 if request.kernel is None else np.exp(gap)
+            total.sums += part.sums * scale[..., None]
+            total.doubt += np.where(np.isinf(part.doubt), 1, scale) * part.doubt
+        return total
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The training rows as a whole. Means and variances are weighted by the rows' votes."""
+
+    count: float  #: of rows, where a weight above 1 counts as that many
+    weight: float
+    sums: Floats  #: as in `Votes`, under a flat kernel
+    mean: Floats
+    variance: Floats
+    low: Floats
+    high: Floats
+
+    @property
+    def spread(self) -> Floats:
+        """Each feature's standard deviation, or 1 where it is constant."""
+        return np.where(self.variance > 0, np.sqrt(self.variance), 1.0)
+
+    @staticmethod
+    def merge(parts: Sequence["Summary"]) -> "Summary":
+        """The summary of several sets of rows together."""
+        weights = np.array([part.weight for part in parts])
+        shares, origin = weights / weights.sum(), parts[int(weights.argmax())].mean
+        offsets = np.array([part.mean for part in parts]) - origin
+        variances = np.array([part.variance for part in parts])
+        return Summary(
+            sum(part.count for part in parts),
+            weights.sum(),
+            np.sum([part.sums for part in parts], axis=0),
+            origin + shares @ offsets,
+            shares @ (variances + (offsets - shares @ offsets) ** 2),
+            np.min([part.low for part in parts], axis=0),
+            np.max([part.high for part in parts], axis=0),
+        )
+
+
+class Voters(Protocol):
+    """Training rows, wherever they are kept. `TrainingSet` keeps them in memory."""
+
+    def summary(self) -> Summary: ...
+
+    def holdout(self, whole: Summary, quotas: Indices) -> Holdout: ...
+
+    def votes(
+        self, queries: Matrix, request: Request, n_threads: int, advance: Advance = None
+    ) -> Votes: ...
