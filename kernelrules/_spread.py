@@ -29,7 +29,7 @@ def mean_and_variance(X: Matrix, weights: Floats) -> tuple[Floats, Floats]:
         offsets = X.data - origin[X.indices]
         mean = np.bincount(X.indices, share * offsets, d) - zeros * origin
         variance = np.bincount(X.indices, share * (offsets - mean[X.indices]) ** 2, d)
-        return origin + mean, zeros * (origin + mean) ** 2 + variance.astype(float)
+        return origin + mean, np.add(variance, zeros * (origin + mean) ** 2, dtype=np.float64)
     origin, mean, variance = X[heaviest], np.zeros(X.shape[1]), np.zeros(X.shape[1])
     step = 1 + _BLOCK_VALUES // X.shape[1]
     blocks = [slice(start, start + step) for start in range(0, len(X), step)]
