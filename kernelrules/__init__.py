@@ -12,6 +12,7 @@ if _find_spec("kernelrules._engine.sweep") is None:
 from ._matrix import gram
 from .checks import KernelCheckError, KernelCheckWarning, check_mercer, check_regularity
 from .kernels import PairwiseKernel, RadialKernel, WindowKernel
+from .landmarks import KernelLogisticRegression, LandmarkFeatures, LandmarkSVC
 from .registry import get_kernel, list_kernels, register_kernel
 from .rules import KernelRuleClassifier, KernelRuleRegressor
 
@@ -22,6 +23,9 @@ __all__ = [
     "KernelRuleRegressor",
     "KernelCheckError",
     "KernelCheckWarning",
+    "KernelLogisticRegression",
+    "LandmarkFeatures",
+    "LandmarkSVC",
     "PairwiseKernel",
     "RadialKernel",
     "WindowKernel",

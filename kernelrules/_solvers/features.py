@@ -6,10 +6,12 @@ belong to intercepts.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import linalg
 
+from .._engine.threads import checkpoint
 from .._typing import Floats, Indices
 from .shards import sum_blocks
 
@@ -19,6 +21,9 @@ Response = Callable[[slice, Floats], Floats]
 _TILE_VALUES = 2**19
 _MOST_TILE_ROWS = 2**13
 _GRAM_ROWS = 2**11
+_RIDGES = (0, *np.logspace(-15, 0, 16))
+#: A block of a Gram matrix takes at most about this many operations, so that Ctrl-C is noticed.
+_GRAM_OPERATIONS = 1e10
 
 
 class Features(ABC):
@@ -38,10 +43,19 @@ class Features(ABC):
     def sweep(self, coef: Floats, respond: Response) -> Floats:
         """``Z.T @ respond(rows, Z @ coef)``, in one pass. Tiles are handled side by side."""
 
+    def over_tiles(self, work: Callable[[slice], Any]) -> Any:
+        """The sum of ``work(rows)`` over the tiles."""
+        return sum_blocks(
+            lambda tile: work(slice(tile * self.tile_rows, (tile + 1) * self.tile_rows)),
+            max(1, -(-self.n_rows // self.tile_rows)),
+            self.n_threads,
+        )
+
     def gram(self, weights: Floats, most_rows: float = np.inf) -> Floats:
         """``Z.T @ diag(weights) @ Z``, estimated from a sample if it has over ``most_rows``."""
         rows, weights = importance_sample(weights, most_rows)
-        n_blocks = 2 * -(-len(rows) // (2 * _GRAM_ROWS)) if len(rows) > 512 else 1
+        size = int(np.clip(_GRAM_OPERATIONS / self.width**2, 256, max(_GRAM_ROWS, self.tile_rows)))
+        n_blocks = 2 * -(-len(rows) // (2 * size)) if len(rows) > min(size, 512) else 1
 
         def block_gram(block: int) -> Floats:
             part = slice(block * len(rows) // n_blocks, (block + 1) * len(rows) // n_blocks)
@@ -63,12 +77,11 @@ class ExplicitFeatures(Features):
         return self.values[rows]
 
     def sweep(self, coef: Floats, respond: Response) -> Floats:
-        def tile_sum(tile: int) -> Floats:
-            rows = slice(tile * self.tile_rows, min((tile + 1) * self.tile_rows, self.n_rows))
+        def tile_sum(rows: slice) -> Floats:
             values = self.values[rows]
             return respond(rows, values @ coef).T @ values
 
-        return sum_blocks(tile_sum, max(1, -(-self.n_rows // self.tile_rows)), self.n_threads).T
+        return self.over_tiles(tile_sum).T
 
 
 def importance_sample(weights: Floats, size: float) -> tuple[Indices, Floats]:
@@ -99,7 +112,8 @@ class Curvature:
         diagonal = gram.diagonal() + penalised
         diagonal[diagonal == 0] = 1
         # Rounding in a huge Gram matrix can outweigh the penalty. A ridge then restores it.
-        for ridge in (0, *np.logspace(-15, 0, 16)):
+        for ridge in _RIDGES if np.isfinite(diagonal).all() else ():
+            checkpoint()
             np.fill_diagonal(gram, diagonal * (1 + ridge))
             try:
                 self._upper = np.linalg.cholesky(gram).T

@@ -8,6 +8,10 @@ in the margins gᵢ = yᵢzᵢᵀw + pᵢ.
 A step is Mehrotra's predictor and corrector. Eliminating each row's variables leaves a system of
 the size of w, made of sums over rows, so it costs O(n·d²) whatever the features' scales. Each
 row's barrier is weighted by its upper bound, so a row of weight 2 takes the path of two copies.
+
+For wide features the system's matrix may come from a sample of the rows. Conjugate gradients then
+correct the direction, and the sample grows whenever they find much to correct. The duality gap is
+always measured on all rows.
 """
 
 from dataclasses import dataclass
@@ -25,6 +29,10 @@ from .shards import Shards
 _PATIENCE = 5
 #: How much of the way to the boundary a step goes.
 _CAUTION = 0.995
+#: With a sampled matrix, a direction's squared error may be this much of the barrier.
+_INEXACTNESS = 1e-3
+#: Conjugate-gradient steps after which the sample is taken to be too small.
+_MANY_REFINEMENTS = 6
 
 # The rows of a shard's variables. The share is α / upper. The room is 1 minus that, kept apart
 # to keep its digits. The other two are their multipliers, whose difference is the margin.
@@ -60,15 +68,14 @@ class _Move:
     point: Point
     changes: Floats
     longest: float
-    #: A predictor's effect on the barrier, and on the corrector's right-hand side.
-    sums: tuple[float, float, Floats]
+    #: The barrier's second-order change, and a predictor's terms for the corrector.
+    sums: tuple[float, Floats]
 
 
 class PathEnd(NamedTuple):
     """The best point that `follow_path` reached. The gap is relative to the primal objective."""
 
     coef: Floats
-    objective: float
     gap: float
     n_iter: int
     points: Shards
@@ -82,19 +89,23 @@ def follow_path(
     tol: float,
     max_iter: int,
     margin_scale: float = 1.0,
+    may_vanish: bool = False,
+    start: Floats | None = None,
     sample_rows: float = np.inf,
     progress: str | None = None,
 ) -> PathEnd:
     """Solve the problem in shards of `DualRows`, to a relative duality gap of ``tol``.
 
-    ``margin_scale`` is the size expected of a margin. Each shard estimates its part of a step's
-    matrix from ``sample_rows`` rows.
+    ``margin_scale`` is the size expected of a margin, and ``start`` the first share of the
+    negative and the positive rows. At first each shard's matrix comes from ``sample_rows`` rows.
+    If the optimum ``may_vanish``, the gap is relative to at least the start's rounding error.
     """
     n_penalised = width - len(targets)
     penalised = (np.arange(width) < n_penalised).astype(float)
     held = np.concatenate([np.zeros(n_penalised), targets])
     coef = np.zeros(width)
-    points = shards.map(_start, margin_scale)
+    points = shards.map(_start, margin_scale, start)
+    stepper = _Stepper(penalised, sample_rows)
     best, least_excess, infeasibility, idle = None, np.inf, 1.0, 0
     with progress_bar(progress, unit="step") as bar:
         for n_iter in range(max_iter + 1):
@@ -102,42 +113,98 @@ def follow_path(
             sums, loss, slack, barrier, mass = points.total(attrgetter("sums"))
             residual = sums[:, 0] - held - penalised * coef
             objective = (penalised * coef) @ coef / 2 + loss + held @ coef
-            intercept_sizes = np.maximum(np.abs(coef[n_penalised:]), margin_scale)
-            excess = slack + (penalised * residual) @ residual / 2
-            excess += np.abs(residual[n_penalised:]) @ intercept_sizes
             if best is None:
-                negligible = 1e-14 * barrier  # Stands in for an optimum of zero.
-            gap = excess / max(abs(objective), negligible)
+                negligible = (1e-14 if may_vanish else 1e-100) * barrier
+            size = max(abs(objective), negligible)
+            # The primal objective less the dual one, in terms that do not cancel.
+            excess = slack + (penalised * residual) @ residual / 2
+            # A missed target costs as much as its intercept is off, which shrinks like √gap.
+            doubts = np.maximum(np.abs(coef[n_penalised:]), margin_scale)
+            excess += np.abs(residual[n_penalised:]) @ doubts * min(1, 100 * np.sqrt(excess / size))
+            gap = float(excess / size)
             # In exact arithmetic the residual would be gone, and the excess below the barrier.
-            stuck = infeasibility < 1e-9 and barrier < excess / 10 and excess > 0.9 * least_excess
-            idle = idle + 1 if stuck else 0
+            shrunk = infeasibility < 1e-9 and barrier < excess / 10
+            idle = idle + 1 if shrunk and excess > 0.9 * least_excess else 0
             if best is None or excess < least_excess:
-                best, least_excess = PathEnd(coef, objective, gap, n_iter, points), excess
-            if best.gap <= tol or n_iter == max_iter or idle == _PATIENCE:
+                best, least_excess = PathEnd(coef, gap, n_iter, points), excess
+            if best.gap <= tol or n_iter == max_iter or idle == _PATIENCE or barrier < 1e-30 * size:
                 break
-
-            hessian = Curvature(points.total(_gram, sample_rows), penalised)
-            pull = residual - sums[:, 1]
-            predictors = points.map(_predict, hessian.solve(pull))
-            slope, bend, corrections = predictors.total(attrgetter("sums"))
-            length = min(1, *predictors.collect(attrgetter("longest")))
-            reached = max(barrier + length * slope + length**2 * bend, 0)
-            centre = (reached / barrier) ** 3 * barrier / (2 * mass)
-            change = hessian.solve(pull + corrections @ [centre, 1])
-            moves = predictors.map(_correct, change, centre)
-            length = min(1, _CAUTION * min(moves.collect(attrgetter("longest"))))
+            points, coef, length = stepper.step(points, coef, residual, sums[:, 1], barrier, mass)
             infeasibility *= 1 - length
-            coef = coef + length * change
-            points = moves.map(_advance, length, coef)
             bar.set_postfix_str(f"gap {gap:.1e}", refresh=False)
             bar.update()
     assert best is not None
     return best._replace(n_iter=n_iter)
 
 
-def _start(rows: DualRows, margin_scale: float) -> Point:
+class _Stepper:
+    """Takes steps, and learns how many rows their matrix needs."""
+
+    def __init__(self, penalised: Floats, sample_rows: float) -> None:
+        self._penalised, self._sample_rows = penalised, sample_rows
+
+    def step(
+        self,
+        points: Shards,
+        coef: Floats,
+        residual: Floats,
+        margin_pull: Floats,
+        barrier: float,
+        mass: float,
+    ) -> tuple[Shards, Floats, float]:
+        """The next points and coefficients, and the part of a full step that leads there."""
+        hessian = Curvature(points.total(_gram, self._sample_rows), self._penalised)
+        pull = residual - margin_pull
+        change = hessian.solve(pull)
+        moves = points.map(_predict, change)
+        bend, pulls = moves.total(attrgetter("sums"))
+        length = min(1, *moves.collect(attrgetter("longest")))
+        reached = max((1 - length) * barrier + length**2 * bend, 0)
+        centre = min(reached / barrier, 1) ** 3 * barrier / (2 * mass)
+
+        # The corrector also makes up what the predictor missed, through sampling or rounding.
+        missed = residual + pulls[:, 2] - self._penalised * change
+        correction = missed + pulls[:, :2] @ [centre, 1]
+        if np.isinf(self._sample_rows):
+            change = change + hessian.solve(correction)
+        else:
+            error = missed @ hessian.solve(missed) / max(pull @ change, 1e-300)
+            allowed = _INEXACTNESS * barrier / max(error, 0.1)
+            refinement, n_steps = self._refine(points, hessian, correction, allowed)
+            change = change + refinement
+            self._sample_rows *= 4 if error > 0.6 else 2 if n_steps > _MANY_REFINEMENTS else 1
+        moves = moves.map(_correct, change, centre)
+        length = min(1, _CAUTION * min(moves.collect(attrgetter("longest"))))
+        coef = coef + length * change
+        return moves.map(_advance, length, coef), coef, length
+
+    def _refine(
+        self, points: Shards, hessian: Curvature, pull: Floats, allowed: float
+    ) -> tuple[Floats, int]:
+        """Solve the exact system by conjugate gradients, preconditioned by the sampled one."""
+        solution = np.zeros_like(pull)
+        direction = guess = hessian.solve(pull)
+        size, n_steps = pull @ guess, 0
+        while size > allowed and n_steps < 3 * _MANY_REFINEMENTS:
+            image = points.total(_times_gram, direction) + self._penalised * direction
+            length = size / (direction @ image)
+            solution += length * direction
+            pull = pull - length * image
+            guess = hessian.solve(pull)
+            before, size = size, pull @ guess
+            direction = guess + size / before * direction
+            n_steps += 1
+        return solution + guess, n_steps
+
+
+def _start(rows: DualRows, margin_scale: float, start: Floats | None) -> Point:
     variables = np.full((4, len(rows.upper)), 0.5)
-    variables[SURPLUS:] = np.maximum([rows.linear, -rows.linear], 0) + margin_scale
+    if start is None:
+        variables[SURPLUS:] = np.maximum([rows.linear, -rows.linear], 0) + margin_scale
+    else:
+        variables[SHARE] = start[(rows.signs > 0).astype(np.intp)]
+        variables[ROOM] = 1 - variables[SHARE]
+        variables[SURPLUS:] = 0.1 * margin_scale / variables[:SURPLUS]
     return _visit(rows, variables, np.zeros(rows.features.width))
 
 
@@ -163,40 +230,49 @@ def _gram(point: Point, sample_rows: float) -> Floats:
     return point.rows.features.gram(point.rows.upper * point.give, sample_rows)
 
 
+def _times_gram(point: Point, vector: Floats) -> Floats:
+    weights = point.rows.upper * point.give
+    return point.rows.features.sweep(vector, lambda part, scores: weights[part] * scores)
+
+
 def _predict(point: Point, change: Floats) -> _Move:
-    return _move(point, change, np.zeros((2, len(point.give))), for_corrector=True)
+    return _move(point, change, None, 0)
 
 
 def _correct(predictor: _Move, change: Floats, centre: float) -> _Move:
-    aims = centre - predictor.changes[:SURPLUS] * predictor.changes[SURPLUS:]
-    return _move(predictor.point, change, aims, for_corrector=False)
+    return _move(predictor.point, change, predictor.changes, centre)
 
 
-def _move(point: Point, change: Floats, aims: Floats, for_corrector: bool) -> _Move:
-    """Newton's direction to the ``aims`` for each bound's distance times its multiplier."""
+def _move(point: Point, change: Floats, predicted: Floats | None, centre: float) -> _Move:
+    """Newton's direction towards each bound's distance times its multiplier being ``centre``."""
     rows, variables = point.rows, point.variables
     changes = np.empty_like(variables)
+    falls = [1e-300]
 
     def respond(part: slice, scores: Floats) -> Floats:
         distances, multipliers = variables[:SURPLUS, part], variables[SURPLUS:, part]
-        wanted = aims[:, part] / distances
+        second_order = (
+            0 if predicted is None else predicted[:SURPLUS, part] * predicted[SURPLUS:, part]
+        )
+        wanted = (centre - second_order) / distances
         margins = point.margins[part] + rows.signs[part] * scores
         step = point.give[part] * (wanted[SHARE] - wanted[ROOM] - margins)
         changes[SHARE, part], changes[ROOM, part] = step, -step
         relative = changes[:SURPLUS, part] / distances
         changes[SURPLUS:, part] = wanted - multipliers * (1 + relative)
-        if not for_corrector:
+        falls.append(-(changes[:, part] / variables[:, part]).min(initial=0))
+        if predicted is not None:
             return np.empty((len(scores), 0))
         terms = np.array([1 / distances, -relative * changes[SURPLUS:, part]])
-        net = terms[:, SHARE] - terms[:, ROOM]
-        return (net * (rows.signs[part] * rows.upper[part] * point.give[part])).T
+        columns = np.vstack([(terms[:, SHARE] - terms[:, ROOM]) * point.give[part], step])
+        return (columns * (rows.signs[part] * rows.upper[part])).T
 
-    corrections = rows.features.sweep(change, respond)
-    longest = 1 / max(-(changes / variables).min(initial=0), 1e-300)
-    slope = np.einsum("ki,ki,i", variables[:SURPLUS], variables[SURPLUS:], -rows.upper)
+    pulls = rows.features.sweep(change, respond)
     bend = np.einsum("ki,ki,i", changes[:SURPLUS], changes[SURPLUS:], rows.upper)
-    return _Move(point, changes, longest, (slope, bend, corrections))
+    return _Move(point, changes, 1 / max(falls), (bend, pulls))
 
 
 def _advance(move: _Move, length: float, coef: Floats) -> Point:
-    return _visit(move.point.rows, move.point.variables + length * move.changes, coef)
+    variables = length * move.changes
+    variables += move.point.variables
+    return _visit(move.point.rows, variables, coef)

@@ -66,6 +66,7 @@ def solve_linear_dual(
             tol=tol,
             max_iter=max_iter,
             margin_scale=typical,
+            may_vanish=linear.max() >= 0,
         )
         (alpha,) = end.points.collect(_settle, values, end.coef[:n_features], targets, typical)
         coef = end.coef[:n_features] + balance * mean

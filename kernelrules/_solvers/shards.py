@@ -48,6 +48,15 @@ def add(left: Any, right: Any) -> Any:
     return tuple(map(add, left, right)) if isinstance(left, tuple) else left + right
 
 
+def map_blocks(
+    work: Callable[[int], Any], n_blocks: int, n_threads: int, progress: str | None = None
+) -> list[Any]:
+    """``[work(0), ..., work(n_blocks - 1)]``, on up to ``n_threads`` threads."""
+    results: list[Any] = [None] * n_blocks
+    run_blocks(lambda block: results.__setitem__(block, work(block)), n_blocks, n_threads, progress)
+    return results
+
+
 def sum_blocks(work: Callable[[int], Any], n_blocks: int, n_threads: int) -> Any:
     """``work(0) + ... + work(n_blocks - 1)``, added in that order whatever the threads do."""
     lock = threading.Lock()

@@ -1,0 +1,155 @@
+"""What the landmark estimators share: their input, and the choice of landmarks and width."""
+
+from numbers import Integral, Number
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._engine.threads import thread_count
+from .._matrix import KernelMatrix, takes_objects
+from .._saving import SavedModel
+from .._solvers.shards import LocalShards, Shards
+from .._validation import (
+    check_number,
+    check_objects,
+    check_option,
+    check_rows,
+    check_sample_weight,
+    validate_rows,
+    validate_rows_and_target,
+)
+from ..checks.gate import POLICIES
+from ..kernels import Kernel
+from ..registry import KernelParamsMixin, resolve_kernel
+from ._drawing import distinct_pools, draw_codes, every_code, fetch_rows
+from ._kmeans import place_centres
+from ._rows import hold_rows, scale_sigma
+
+#: Widths whose squares stay within a float64.
+SIGMA_RANGE = 1e-150, 1e150
+
+
+class LandmarkEstimator(KernelParamsMixin, SavedModel):
+    """An estimator that compares rows with ``landmarks_``."""
+
+    landmarks: Any
+    kernel: Any
+    sigma: float | str
+    selection: str
+    random_state: Any
+    kernel_check: str
+    n_jobs: int | None
+    verbose: bool
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _check_parameters(self) -> None:
+        """Refuse bad parameters before the data is read, and set ``kernel_``."""
+        self.kernel_: Kernel = resolve_kernel(self.kernel)
+        if isinstance(self.landmarks, Number):
+            check_number("landmarks", self.landmarks, 1, integer=True)
+        elif isinstance(self.landmarks, str | None) and self.landmarks != "all":
+            raise ValueError(
+                f"landmarks must be a count, 'all' or an array of points, got {self.landmarks!r}."
+            )
+        if isinstance(self.sigma, str):
+            if self.sigma != "scale":
+                raise ValueError(f"sigma must be a positive number or 'scale', got {self.sigma!r}.")
+        else:
+            check_number("sigma", self.sigma, *SIGMA_RANGE)
+        check_option("selection", self.selection, ("random", "kmeans"))
+        check_option("kernel_check", self.kernel_check, POLICIES)
+        check_random_state(self.random_state)
+        thread_count(self.n_jobs)
+
+    def _hold(self, X: Any, y: Any, sample_weight: Any) -> Shards:
+        """The training data, validated, as shards of `Rows`. Records the features."""
+        self.__dict__.pop("n_features_in_", None)
+        if takes_objects(self.kernel_) and (objects := check_objects(X)).ndim == 1:
+            X = objects
+            self.__dict__.pop("feature_names_in_", None)
+            y = None if y is None else validate_data(self, y=y)
+            if y is not None and len(y) != len(X):
+                raise ValueError(f"X has {len(X)} rows, but y has {len(y)}.")
+        elif self.__sklearn_tags__().target_tags.required:
+            X, y = validate_rows_and_target(self, X, y)
+        else:
+            X = validate_rows(self, X, reset=True)
+        weights = check_sample_weight(sample_weight, X.shape[0])
+        positions = np.arange(len(weights))
+        return LocalShards([hold_rows(X, y, weights, positions, thread_count(self.n_jobs))])
+
+    def _check_count(self, n_landmarks: int) -> None:
+        """Refuse so many landmarks, if they are too many."""
+
+    def _place_landmarks(self, shards: Shards) -> None:
+        """Set ``landmarks_`` and ``sigma_``."""
+        self.landmarks_ = self._landmarks(shards)
+        if self.sigma != "scale":
+            self.sigma_ = float(self.sigma)
+        else:
+            self.sigma_ = scale_sigma(shards) if hasattr(self, "n_features_in_") else 1.0
+
+    def _landmarks(self, shards: Shards) -> Any:
+        if not isinstance(self.landmarks, str | Integral):
+            points = self._given_landmarks()
+            self._check_count(points.shape[0])
+            return points
+        pools = distinct_pools(shards)
+        if isinstance(self.landmarks, str):
+            codes = every_code(pools)
+        else:
+            seed = int(check_random_state(self.random_state).randint(2**31))
+            codes = draw_codes(pools, int(self.landmarks), seed)
+        self._check_count(len(codes))
+        if self.selection == "random" or isinstance(self.landmarks, str):
+            return fetch_rows(pools, codes)
+        if not hasattr(self, "n_features_in_"):
+            raise ValueError("selection='kmeans' needs rows of numbers. Use selection='random'.")
+        return place_centres(pools, len(codes), self.n_features_in_, seed)
+
+    def _given_landmarks(self) -> Any:
+        if not hasattr(self, "n_features_in_"):
+            return as_objects(self.landmarks, "landmarks")
+        points = check_points(self.landmarks)
+        if points.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"landmarks has {points.shape[1]} features, but X has {self.n_features_in_}."
+            )
+        names = list(getattr(self.landmarks, "columns", []))
+        expected = list(getattr(self, "feature_names_in_", names))
+        if names != expected and any(isinstance(name, str) for name in names):
+            raise ValueError(f"landmarks has the columns {names}, but X has {expected}.")
+        return points
+
+    def _queries(self, X: Any) -> Any:
+        check_is_fitted(self, "landmarks_")
+        if self.landmarks_.ndim == 1:
+            return as_objects(X, "X")
+        return validate_rows(self, X, reset=False)
+
+    @property
+    def _bandwidth(self) -> float:
+        return self.sigma_ * np.sqrt(2)
+
+    def _similarities(self) -> KernelMatrix:
+        return KernelMatrix(self.kernel_, self.landmarks_, self._bandwidth)
+
+
+def check_points(landmarks: Any) -> Any:
+    """A copy of landmarks that were given as numbers."""
+    try:
+        return check_rows(landmarks, name="landmarks").copy()
+    except ValueError as error:
+        raise ValueError(f"landmarks must hold one point in each row. {error}") from error
+
+
+def as_objects(X: Any, name: str) -> Any:
+    """A 1-d array of objects, even where they happen to be vectors of one length."""
+    rows = check_objects(X, name=name)
+    return rows if rows.ndim == 1 else np.fromiter(X, dtype=object, count=rows.shape[0])

@@ -1,0 +1,73 @@
+"""A shard of training rows, and the sums over shards that come before a fit."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._solvers.shards import Shards
+from .._spread import mean_and_variance
+from .._typing import Floats, Indices
+from .._validation import class_weights, encode_classes
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The rows of positive weight that one process holds."""
+
+    #: Dense, CSR, or a 1-d array of objects.
+    X: Any
+    weights: Floats
+    #: Numbers that put the rows of all shards in their given order.
+    positions: NDArray[np.int64]
+    #: The sorted classes, with those of weightless rows, and each row's index into them.
+    classes: NDArray[Any]
+    labels: Indices
+    n_threads: int
+
+
+def hold_rows(
+    X: Any, y: Any, weights: Floats, positions: NDArray[np.int64], n_threads: int
+) -> Rows:
+    """Validated data as `Rows`. ``y`` may be None."""
+    classes, labels = (
+        (np.zeros(1), np.zeros(len(weights), np.intp)) if y is None else encode_classes(y)
+    )
+    if not weights.all():
+        kept = np.flatnonzero(weights)
+        X, weights, positions, labels = X[kept], weights[kept], positions[kept], labels[kept]
+    return Rows(X, weights, positions, classes, labels, n_threads)
+
+
+def scale_sigma(shards: Shards) -> float:
+    """The sigma of ``gamma="scale"``: 2σ² is the number of features times their joint variance."""
+    weights, means, variances = map(np.array, zip(*shards.collect(_moments), strict=True))
+    shares = weights / weights.sum()
+    offsets = means - means[0, 0]
+    offsets -= (shares @ offsets).mean()
+    total = (shares @ (variances + offsets**2)).sum()
+    return float(np.sqrt((total or 1) / 2))
+
+
+def _moments(rows: Rows) -> tuple[float, Floats, Floats]:
+    return float(rows.weights.sum()), *mean_and_variance(rows.X, rows.weights)
+
+
+def weigh_classes(shards: Shards, class_weight: Any) -> tuple[NDArray[Any], Floats, Floats]:
+    """The classes that have any weight, a factor for each, and their total weights with it."""
+    names, weights = map(np.concatenate, zip(*shards.collect(_class_totals), strict=True))
+    classes, labels = encode_classes(names)
+    factors = class_weights(class_weight, classes, labels, weights)
+    totals = np.bincount(labels, weights) * factors
+    present = totals > 0
+    if present.sum() < 2:
+        raise ValueError(
+            "A classifier needs rows of at least two classes with positive weight, but y has "
+            f"one class with any weight: {classes[present].tolist()}."
+        )
+    return classes[present], factors[present], totals[present]
+
+
+def _class_totals(rows: Rows) -> tuple[NDArray[Any], Floats]:
+    return rows.classes, np.bincount(rows.labels, rows.weights, len(rows.classes)).astype(float)
