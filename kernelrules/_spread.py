@@ -27,9 +27,10 @@ def mean_and_variance(X: Matrix, weights: Floats) -> tuple[Floats, Floats]:
         full = np.bincount(X.indices[share > 0], minlength=d) == np.count_nonzero(shares)
         zeros = np.where(full, 0, np.maximum(1 - np.bincount(X.indices, share, d), 0))
         offsets = X.data - origin[X.indices]
-        mean = np.bincount(X.indices, share * offsets, d) - zeros * origin
-        variance = np.bincount(X.indices, share * (offsets - mean[X.indices]) ** 2, d)
-        return origin + mean, np.add(variance, zeros * (origin + mean) ** 2, dtype=np.float64)
+        mean: Floats = np.bincount(X.indices, share * offsets, d) - zeros * origin
+        variance: Floats = zeros * (origin + mean) ** 2
+        variance += np.bincount(X.indices, share * (offsets - mean[X.indices]) ** 2, d)
+        return origin + mean, variance
     origin, mean, variance = X[heaviest], np.zeros(X.shape[1]), np.zeros(X.shape[1])
     step = 1 + _BLOCK_VALUES // X.shape[1]
     blocks = [slice(start, start + step) for start in range(0, len(X), step)]

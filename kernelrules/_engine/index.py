@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .._typing import Floats, Matrix
+from .._typing import Floats, Indices, Matrix
 from .layout import FEW_FEATURES, Layout, check_range
 from .profile import Profile
 from .reduction import Reduction
@@ -32,11 +32,10 @@ class Index:
         check_range(X, bandwidth)
         self.bandwidth = bandwidth
         self.has_tree = not sparse.issparse(X) and X.shape[1] <= FEW_FEATURES and len(X) > _LEAF
-        self._order = self._row_order = None
+        self._order, self._groups = None, groups
+        self._row_orders: dict[bool, Indices] = {}
         if self.has_tree:
             self._order = tree_order(X, np.arange(len(X)), bandwidth, _LEAF, groups, n_threads)
-        elif groups is not None:
-            self._row_order = np.argsort(groups, kind="stable")
         self.layout = Layout(self.arrange(X), bandwidth)
         self._boxes: dict[bool, NDArray[Any]] = {}
 
@@ -47,6 +46,17 @@ class Index:
     def restore(self, per_column: Floats) -> Floats:
         """A matrix with a column for each row of a sweep, in the order given."""
         return per_column if self._order is None else per_column[:, np.argsort(self._order)]
+
+    def _row_order(self, source: Source) -> Indices:
+        """By group, and sparse rows then by length: the CPU guesses where each loop ends."""
+        if source.packs_sparse not in self._row_orders:
+            keys = np.zeros(source.table.n, np.intp)
+            if self._groups is not None:
+                keys += self._groups * np.intp(source.table.d + 1)
+            if source.packs_sparse:
+                keys += np.diff(source.arrays["starts"])
+            self._row_orders[source.packs_sparse] = np.argsort(keys, kind="stable")
+        return self._row_orders[source.packs_sparse]
 
     def sweep(
         self,
@@ -77,7 +87,7 @@ class Index:
             factors,
             boxes=boxes,
             leaf_size=_LEAF,
-            row_order=self._row_order,
+            row_order=None if self.has_tree else self._row_order(source),
             relative=True,
             **options,
         ).run(order, n_threads, advance)

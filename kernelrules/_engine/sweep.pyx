@@ -263,6 +263,8 @@ cdef class Walker:
             self.panel.repair_edge(self.rows, n, self.tile.values, edge)
         if self.sweep.row_keys is not None:
             self.leave_out()
+        if (<Profile> self.profiles[0]).nearest_only and not self.sweep.source.exact:
+            self.repair_nearest()
         if self.tracks_nearest:
             self.tile.stages.minima(self.tile.values, n, least)
             for lane in range(WIDTH):
@@ -305,6 +307,18 @@ cdef class Walker:
                 self.sweep.reduction.rescale(self.panel, before, sums)
         self.sweep.reduction.add(self.panel, &self.tile, self.kernel, sums, self.scratch)
         return 0
+
+    cdef void repair_nearest(self) noexcept nogil:
+        """Recompute each distance that might be the least, so that ties are true ties."""
+        cdef double low[WIDTH]
+        cdef double high[WIDTH]
+        cdef Py_ssize_t lane
+        self.tile.stages.minima(self.tile.values, self.tile.n, high)
+        for lane in range(WIDTH):
+            low[lane], high[lane] = 0, min(high[lane], self.nearest[lane])
+            high[lane] *= 1 + 3 * self.panel.relative_error[lane]
+            high[lane] += 3 * self.panel.fixed_error[lane]
+        self.panel.repair(self.rows, self.tile.n, self.tile.values, low, high, INFINITY)
 
     cdef void leave_out(self) noexcept nogil:
         cdef int32_t keys[WIDTH]

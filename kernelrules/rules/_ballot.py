@@ -75,7 +75,9 @@ class Ballot:
     def _routes(self, queries: Matrix) -> Iterator[tuple[Source, Indices, Floats, Floats]]:
         """Each source with the queries for it, and the bounds on their distances' errors."""
         slack, left = min(self.request.slack, _rounding.LARGEST_SLACK), np.arange(queries.shape[0])
-        if self.formula == "uniform" and slack > 0:
+        if self.formula == "nearest":  # the least distances are repaired, which takes float64
+            single, slack = False, _rounding.LARGEST_SLACK
+        elif self.formula == "uniform" and slack > 0:
             # Distances at the edge are repaired, so all that can round is the weights.
             single = self.rows.counts_exactly or slack >= _SINGLE_SLACK
             slack = _rounding.LARGEST_SLACK
@@ -161,7 +163,7 @@ class Ballot:
         if formula and counted:
             near = self._totals(sweep.sums[:, 1])
             doubt += _rounding.compact_doubt(formula, fixed + 1.2 * relative, sweep.nearest, near)
-        elif formula and profile.relative and not source.exact:
+        elif self.shape and formula and profile.relative and not source.exact:
             doubt += _rounding.tail_doubt(
                 formula, fixed, relative, sweep.nearest, shifts[:, 0], votes, self.rows.total_weight
             )

@@ -8,9 +8,10 @@ from .._typing import Floats, Matrix
 
 #: Sums this close are equal but for the order in which they were added.
 _TIE = 2.0**-49
-#: A direction is open when the rows' variance along it is this small, beside their mean square
-#: offset from the query. Rounding leaves about 1e-16 there.
-_OPEN_DIRECTION = 1e-12
+#: The rows' variance along a direction, over their mean square offset from the query, is blurred
+#: by about 1e-16. A plane is fixed if none is below the first of these. If it is not, the slope
+#: is kept in the directions above the second, where half its digits are sound.
+_FIXED_PLANE, _FIXED_DIRECTION = 1e-12, 1e-8
 #: Queries are taken in batches, so that no array of a batch has many more values than this.
 _BATCH_VALUES = 1 << 21
 
@@ -78,7 +79,7 @@ def _local_linear(means: Floats, d: int, n_targets: int) -> tuple[Floats, Floats
     size[size < 1e-140] = 1
     scatter /= size[:, :, None]
     variances, axes = np.linalg.eigh(scatter[:, :, :d] / size[:, None, :])
-    fixed = variances > _OPEN_DIRECTION * d
+    fixed = (variances[:, :1] > _FIXED_PLANE) | (variances > _FIXED_DIRECTION)
     offset = centroid.copy()
     partial = ~fixed.all(axis=1)
     if partial.any():  # keep the part of the offset that lies in the span of the rows

@@ -12,8 +12,9 @@ from ._estimates import Estimates
 from ._holdout import class_quotas
 from ._votes import Advance, Request, Voters
 
-# A loss is compared with others, not reported to ten digits: these keep about four.
-_SLACK, _TOLERANCE = 0.01, 1e-5
+#: A request's slack and tolerance. A loss is only compared with others, so four digits will do,
+#: but a slope needs more, and on few rows they cost little.
+_ROUGH, _FINE, _FEW_ROWS = (0.01, 1e-5), (1e-9, 1e-14), 500
 #: Rows whose nearest neighbours set the scale of the data.
 _SCALE_SAMPLE = 192
 
@@ -47,6 +48,10 @@ class LeaveOneOut:
         self.units = np.where(self.whole, 0, sample.weights / np.maximum(sample.copies, 1))
         self.prior = estimates.flat().read(self.summary.sums)[0]
 
+    @property
+    def _precision(self) -> tuple[float, float]:
+        return _FINE if self.estimates.linear or len(self.shares) <= _FEW_ROWS else _ROUGH
+
     def without_slope(self) -> "LeaveOneOut":
         """The same rows under a rule of degree 0."""
         flat = copy(self)
@@ -73,8 +78,7 @@ class LeaveOneOut:
     def losses(self, kernel: Kernel, bandwidth: Floats, multiples: Floats) -> Floats:
         """The loss at each multiple of a bandwidth, from one pass over the distances."""
         linear = self.estimates.linear
-        slack, tolerance = (1e-9, 1e-14) if linear else (_SLACK, _TOLERANCE)
-        request = Request(kernel, bandwidth, tuple(multiples), slack, tolerance, linear=linear)
+        request = Request(kernel, bandwidth, tuple(multiples), *self._precision, linear=linear)
         at_zero = Shape(kernel).at_zero(len(bandwidth))
         total = np.zeros(len(multiples))
         for batch in self.estimates.batches(self.sample.X, len(multiples)):
@@ -93,7 +97,7 @@ class LeaveOneOut:
         estimates, loss, gradient = self.estimates, 0.0, np.zeros(len(bandwidth))
         for batch in estimates.batches(self.sample.X):
             queries, shares = self.sample.X[batch], self.shares[batch, None]
-            request = Request(gaussian, bandwidth, (1,), _SLACK, _TOLERANCE, self.whole[batch])
+            request = Request(gaussian, bandwidth, (1,), *self._precision, self.whole[batch])
             votes = self.rows.votes(queries, request, self.n_threads, self.advance)
             fitted, leverage = estimates.read(votes.sums)
             inflation = self._inflation(leverage, votes.shifts, batch)
@@ -132,6 +136,6 @@ class LeaveOneOut:
         """What the rule would say where a window is empty."""
         if self.stand_in is not None:
             return self.stand_in
-        nearest = Request(None, request.bandwidth, slack=1e-6, leave_out=request.leave_out)
+        nearest = Request(None, request.bandwidth, leave_out=request.leave_out)
         votes = self.rows.votes(self.sample.X[batch], nearest, self.n_threads)
         return self.estimates.flat().read(votes.sums)[0]
