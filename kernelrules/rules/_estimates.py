@@ -10,8 +10,8 @@ from .._typing import Floats, Matrix
 _TIE = 2.0**-49
 #: The rows' variance along a direction, over their mean square offset from the query, is blurred
 #: by about 1e-16. A plane is fixed if none is below the first of these. If it is not, the slope
-#: is kept in the directions above the second, where half its digits are sound.
-_FIXED_PLANE, _FIXED_DIRECTION = 1e-12, 1e-8
+#: is kept in the directions above the second, where about ten of its digits are sound.
+_FIXED_PLANE, _FIXED_DIRECTION = 1e-12, 1e-6
 #: Queries are taken in batches, so that no array of a batch has many more values than this.
 _BATCH_VALUES = 1 << 21
 
