@@ -1,7 +1,10 @@
+import matplotlib
 import numpy as np
 import pytest
 
 from kernelrules._engine import isa
+
+matplotlib.use("Agg")
 
 
 @pytest.fixture(params=isa.AVAILABLE)

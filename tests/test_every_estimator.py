@@ -145,7 +145,9 @@ def test_a_constant_column_and_more_features_than_rows(name, rng):
         assert_array_equal(model.predict(X) > 0.5, y)
 
 
-@pytest.mark.parametrize("name", [name for name in ESTIMATORS if "cv" not in make(name).get_params()])
+@pytest.mark.parametrize(
+    "name", [name for name in ESTIMATORS if "cv" not in make(name).get_params()]
+)
 def test_weights_are_repeats(name, data, rng):
     (X, y), weights = data, rng.integers(0, 4, 90)
     balanced = {"class_weight": "balanced"} if is_classifier(make(name)) else {}
@@ -158,7 +160,11 @@ def test_weights_are_repeats(name, data, rng):
 def test_threads_change_nothing(name, rng):
     X = rng.normal(size=(2500, 5))
     y = (X[:, 0] * X[:, 1] > 0).astype(int)
-    quick = {key: value for key, value in {"tol": 1e-3, "Cs": [1, 10], "gammas": [0.1, 1], "landmarks": 100}.items() if key in make(name).get_params()}
+    quick = {
+        key: value
+        for key, value in {"tol": 1e-3, "Cs": [1, 10], "gammas": [0.1, 1], "landmarks": 100}.items()
+        if key in make(name).get_params()
+    }
     expected = output(make(name, n_jobs=1, **quick).fit(X, y), X)
     model = pickle.loads(pickle.dumps(make(name, n_jobs=2, **quick).fit(X, y)))
     with ThreadPoolExecutor(4) as pool:
@@ -183,7 +189,9 @@ class Turncoat(RadialKernel):
 
 
 @every_estimator
-@pytest.mark.parametrize(("fault", "message"), [("raise", "KeyError"), ("NaN", "NaN"), ("", "shape")])
+@pytest.mark.parametrize(
+    ("fault", "message"), [("raise", "KeyError"), ("NaN", "NaN"), ("", "shape")]
+)
 def test_a_plugin_that_fails_midway_is_named(name, rng, fault, message):
     X = rng.normal(size=(3000, 3))
     model = make(name, kernel=Turncoat(fault), kernel_check="off")
@@ -198,7 +206,10 @@ def test_a_pickle_is_plain_and_versioned(name, data):
     saved = pickle.dumps(model)
     assert_array_equal(output(pickle.loads(saved), X), output(model, X))
     texts = {text for _, text, _ in pickletools.genops(saved) if isinstance(text, str)}
-    assert {t for t in texts if t.startswith("kernelrules")} <= {"kernelrules", "kernelrules.kernels"}
+    assert {t for t in texts if t.startswith("kernelrules")} <= {
+        "kernelrules",
+        "kernelrules.kernels",
+    }
     with pytest.raises(ValueError, match="Upgrade kernelrules"):
         make(name).__setstate__({**model.__getstate__(), "_format_version": FORMAT_VERSION + 1})
 
@@ -264,7 +275,8 @@ def test_ctrl_c_stops_every_thread_and_progress_shows(tmp_path):
         X, y = rng.normal(size=(200_000, 40)), rng.integers(0, 2, 200_000)
         rule = kernelrules.KernelRuleClassifier(bandwidth=3, verbose=True).fit(X, y)
         jobs = [lambda: rule.predict(X)] + [
-            lambda name=name: getattr(kernelrules, name)(verbose=True).fit(X, y) for name in {fitted}
+            lambda name=name: getattr(kernelrules, name)(verbose=True).fit(X, y)
+            for name in {fitted}
         ]
         for job in jobs:
             threading.Timer(0.9, os.kill, (os.getpid(), signal.SIGINT)).start()
@@ -272,8 +284,8 @@ def test_ctrl_c_stops_every_thread_and_progress_shows(tmp_path):
                 job()
                 sys.exit("not interrupted")
             except KeyboardInterrupt:
-                for thread, frame in sys._current_frames().items():
-                    assert frame.f_code.co_name in ("<module>", "_worker", "wait", "run", "kill"), frame
+                for frame in sys._current_frames().values():
+                    assert frame.f_code.co_name in ("<module>", "_worker", "wait", "run"), frame
         """,
     )
     assert "KernelRuleClassifier: predict" in done.stderr

@@ -45,7 +45,9 @@ def test_discrete_rows_are_left_out_a_unit_at_a_time(rng, Rule):
     targets = np.eye(2)[y] if Rule is KernelRuleClassifier else y[:, None]
     curve = Rule().fit(X, y).loo_results_
     raw = np.flatnonzero(~curve["scaled"])[::3]
-    expected = [direct_loss(X, targets, "gaussian", h, np.ones(140)) for h in curve["bandwidth"][raw]]
+    expected = [
+        direct_loss(X, targets, "gaussian", h, np.ones(140)) for h in curve["bandwidth"][raw]
+    ]
     assert_allclose(curve["loss"][raw], expected, rtol=1e-3)
 
 
@@ -56,11 +58,15 @@ def test_the_gradient_is_the_slope_of_the_loss(build, rng, discrete, form, Rule)
     X, y = overlapping(rng, 600, 3)
     X = np.clip(np.round(X), -1, 1) if discrete else X
     rule = Rule(bandwidth=1).fit(form(X), y, rng.uniform(1, 2, 600))
-    loo, h = LeaveOneOut(rule._rows, rule._estimates, None, 1000, 1, None), np.array([0.6, 0.9, 1.3])
+    loo, h = (
+        LeaveOneOut(rule._rows, rule._estimates, None, 1000, 1, None),
+        np.array([0.6, 0.9, 1.3]),
+    )
     loss, gradient = loo.loss_and_gradient(Gaussian(), h)
     assert loss == pytest.approx(loo.losses(Gaussian(), h, np.ones(1))[0])
     slopes = [
-        np.subtract(*(loo.losses(Gaussian(), h * np.exp(s * step), np.ones(1))[0] for s in (1, -1))) / 0.04
+        np.subtract(*(loo.losses(Gaussian(), h * np.exp(s * step), np.ones(1))[0] for s in (1, -1)))
+        / 0.04
         for step in 0.02 * np.eye(3)
     ]
     assert_allclose(gradient, slopes, atol=0.01 * abs(gradient).max())
@@ -83,7 +89,9 @@ def test_copies_do_not_vouch_for_each_other(rng, n):
         rows = rng.permutation(np.arange(n).repeat(times))
         assert_allclose(KernelRuleClassifier().fit(X[rows], y[rows]).bandwidth_, plain, rtol=1e-3)
     for weight in [1000, 1e-3, 1e300]:
-        assert_allclose(KernelRuleClassifier().fit(X, y, np.full(n, weight)).bandwidth_, plain, rtol=1e-3)
+        assert_allclose(
+            KernelRuleClassifier().fit(X, y, np.full(n, weight)).bandwidth_, plain, rtol=1e-3
+        )
 
 
 @pytest.mark.parametrize(("scale", "shift"), [(1e-60, 0), (1e60, 0), (1, 1.7e9)])
@@ -91,7 +99,9 @@ def test_the_bandwidth_follows_the_units(rng, scale, shift):
     X, y = overlapping(rng, 4000)
     X = np.round(100 * X)
     plain = KernelRuleClassifier().fit(X, y).bandwidth_
-    assert_allclose(KernelRuleClassifier().fit(X * scale + shift, y).bandwidth_, plain * scale, rtol=0.01)
+    assert_allclose(
+        KernelRuleClassifier().fit(X * scale + shift, y).bandwidth_, plain * scale, rtol=0.01
+    )
 
 
 def test_sparse_rows_get_the_dense_bandwidth(rng):
@@ -141,7 +151,9 @@ class Wide(RadialKernel):
         return np.exp(-((r / 1e4) ** 2))
 
 
-@pytest.mark.parametrize(("kernel", "n", "d"), [("gaussian", 2000, 22), ("uniform", 2000, 22), (Wide(), 600, 4)])
+@pytest.mark.parametrize(
+    ("kernel", "n", "d"), [("gaussian", 2000, 22), ("uniform", 2000, 22), (Wide(), 600, 4)]
+)
 def test_irrelevant_features_stop_counting(rng, kernel, n, d):
     X = rng.uniform(-1, 1, (2 * n, d))
     y = X[:, 0] * X[:, 1] > 0

@@ -13,7 +13,9 @@ def fit(X, y, weights=None, **params):
     return KernelRuleClassifier(**params).fit(X, y, weights)
 
 
-@pytest.mark.parametrize(("kernel", "h", "share"), [("gaussian", 1, 0.531689), ("epanechnikov", 2, 0.594595)])
+@pytest.mark.parametrize(
+    ("kernel", "h", "share"), [("gaussian", 1, 0.531689), ("epanechnikov", 2, 0.594595)]
+)
 def test_shares_by_hand(build, kernel, h, share):
     rule = fit([0, 1, 2], [0, 1, 1], kernel=kernel, bandwidth=h)
     assert rule.predict_proba([[0.5]])[0, 1] == pytest.approx(share, abs=5e-7)
@@ -22,7 +24,9 @@ def test_shares_by_hand(build, kernel, h, share):
 @pytest.mark.parametrize(("a", "b", "h"), [(3, 4, 5), (5, 12, 13)])
 @pytest.mark.parametrize("shift", [0, 1e9])
 def test_the_edge_is_inside(build, a, b, h, shift):
-    rule = fit(np.array([[a, b], [-a, -b], [0, 1]]) + shift, [1, 1, 0], kernel="uniform", bandwidth=h)
+    rule = fit(
+        np.array([[a, b], [-a, -b], [0, 1]]) + shift, [1, 1, 0], kernel="uniform", bandwidth=h
+    )
     assert_allclose(rule.predict_proba([[shift, shift]]), [[1 / 3, 2 / 3]], atol=1e-15)
 
 
@@ -72,7 +76,10 @@ def test_timestamps_and_far_clusters(build, rng, kernel, d):
     X, y, Q = rng.integers(0, 9, (300, d)), rng.integers(0, 3, 300), rng.integers(0, 9, (40, d))
     h = 3.5 * d**0.5
     expected = reference.shares(Q, X, y, kernel, h)
-    for rows, labels in [(X + 1.7e9, y), (np.vstack([X + 1.7e9, X + 0.7e9, X + 0.7e9]), np.r_[y, y, y])]:
+    for rows, labels in [
+        (X + 1.7e9, y),
+        (np.vstack([X + 1.7e9, X + 0.7e9, X + 0.7e9]), np.r_[y, y, y]),
+    ]:
         found = fit(rows, labels, kernel=kernel, bandwidth=h).predict_proba(Q + 1.7e9)
         assert_allclose(found, expected, atol=1e-10, rtol=0)
 
@@ -82,7 +89,9 @@ def test_one_class_and_a_class_of_one_row(rng, bandwidth):
     X = rng.normal(size=(30, 2))
     assert_array_equal(fit(X, ["a"] * 30, bandwidth=bandwidth).predict_proba(X), 1)
     assert fit(X[:1], ["a"], bandwidth=bandwidth).predict(X[1:2]) == ["a"]
-    assert_allclose(fit(np.ones(4), [0, 1, 1, 1], bandwidth=bandwidth).predict_proba([[7]]), [[0.25, 0.75]])
+    assert_allclose(
+        fit(np.ones(4), [0, 1, 1, 1], bandwidth=bandwidth).predict_proba([[7]]), [[0.25, 0.75]]
+    )
     X[0] += 50
     lone = fit(X, ["b"] + ["a"] * 29, bandwidth=bandwidth).predict_proba(X)[:, 1]
     assert lone.argmax() == 0
@@ -90,9 +99,16 @@ def test_one_class_and_a_class_of_one_row(rng, bandwidth):
 
 def test_class_weights_multiply_the_votes(rng):
     X, y, weights = rng.normal(size=(80, 2)), rng.integers(0, 3, 80), rng.random(80)
-    for class_weight, factors in [({0: 3, 2: 0}, [3, 1, 0]), ("balanced", 1 / np.bincount(y, weights))]:
+    for class_weight, factors in [
+        ({0: 3, 2: 0}, [3, 1, 0]),
+        ("balanced", 1 / np.bincount(y, weights)),
+    ]:
         found = fit(X, y, weights, bandwidth=1, class_weight=class_weight).predict_proba(X)
-        assert_allclose(found, reference.shares(X, X, y, "gaussian", 1, weights * np.take(factors, y)), atol=1e-10)
+        assert_allclose(
+            found,
+            reference.shares(X, X, y, "gaussian", 1, weights * np.take(factors, y)),
+            atol=1e-10,
+        )
 
 
 def test_vote_weights_keep_the_given_order_and_the_largest(rng):

@@ -95,7 +95,8 @@ def test_screening_errs_by_less_than_its_doubt(build, rng, kernel, d, offset):
 
 
 @pytest.mark.parametrize(
-    ("d", "density", "method"), [(5, 1, "differences"), (80, 1, "products"), (80, 0.1, "sparse products")]
+    ("d", "density", "method"),
+    [(5, 1, "differences"), (80, 1, "products"), (80, 0.1, "sparse products")],
 )
 def test_the_source_follows_the_data(rng, d, density, method):
     X = 7 + rng.normal(size=(200, d)) * (rng.random((200, d)) < density)
@@ -108,7 +109,9 @@ def test_a_deep_tree(build, rng, kernel):
     y = (rng.random(20_000) < X[:, 0]).astype(int)
     expected = reference.shares(Q, X, y, kernel, 0.02)
     for atol in [1e-10, 1e-3]:
-        assert_same_rule(KernelRuleClassifier(kernel=kernel, bandwidth=0.02, atol=atol).fit(X, y), Q, expected)
+        assert_same_rule(
+            KernelRuleClassifier(kernel=kernel, bandwidth=0.02, atol=atol).fit(X, y), Q, expected
+        )
 
 
 @pytest.mark.parametrize("d", [2, 9, 30, 140])
@@ -157,7 +160,11 @@ class BellWindow(WindowKernel):
 )
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_kernels_written_in_numpy(build, rng, kernel, twin, form):
-    X, Q, y = rng.integers(0, 40, (2000, 2)) * 1.0, rng.integers(0, 40, (70, 2)) * 1.0, rng.integers(0, 3, 2000)
+    X, Q, y = (
+        rng.integers(0, 40, (2000, 2)) * 1.0,
+        rng.integers(0, 40, (70, 2)) * 1.0,
+        rng.integers(0, 3, 2000),
+    )
     rule = KernelRuleClassifier(kernel=kernel, bandwidth=5).fit(form(X), y)
     assert_same_rule(rule, Q, reference.shares(Q, X, y, twin, 5))
 

@@ -81,8 +81,12 @@ def test_each_feature_its_own_bandwidth_does_better(rng, degree, kernel):
 @pytest.mark.parametrize("degree", [0, 1])
 def test_empty_windows(degree):
     for policy, expected in [("nearest", 106), ("prior", 103), ("first", 0)]:
-        rule = KernelRuleRegressor(kernel="uniform", bandwidth=1, degree=degree, empty_window=policy)
-        assert rule.fit([[0], [1], [10]], [101, 102, 106]).predict([[20]]) == pytest.approx(expected)
+        rule = KernelRuleRegressor(
+            kernel="uniform", bandwidth=1, degree=degree, empty_window=policy
+        )
+        assert rule.fit([[0], [1], [10]], [101, 102, 106]).predict([[20]]) == pytest.approx(
+            expected
+        )
 
 
 @pytest.mark.parametrize(("scale", "shift"), [(1e-100, 0), (1e100, 0), (1, 1e9)])
