@@ -1,0 +1,314 @@
+"""A Gram matrix that is never formed: sums of its rows and small blocks, through the cache.
+
+    Gram        what all threads share: the cache, and readers in float32 and float64
+    Columns     a list of columns, cut into stripes and packed. Problems may share them.
+    GramView    one solver's access: ``add`` a weighted sum of rows, or get a square ``block``
+
+Every choice here follows from sizes and estimated costs, never from a clock or from what the
+cache holds, so results do not depend on the threads.
+"""
+
+import numpy as np
+
+from .threads import run_blocks
+
+from libc.string cimport memset
+
+from kernelrules._engine.source cimport get
+from kernelrules._engine.stages cimport WIDTH
+from kernelrules._engine.table cimport aligned
+
+# Times are in nanoseconds, as measured on a server core with AVX-512.
+cdef double HIT_COST = 0.25  # to read a value back from memory
+# A cheaper value is computed again: writing it to new memory and reading it would take longer.
+cdef double DEAR = 0.9
+cdef double SHORTEST_TASK = 1.5e5  # that repays waking a thread
+cdef double LONGEST_TASK = 3e7  # so that Ctrl-C is noticed
+cdef enum:
+    # Rows as short as this are kept however cheap, since they stay in the processor's caches.
+    SHORT_ROW = 512
+    # Up to here a dear block is cut from whole rows, most of which are about to be added anyway.
+    WHOLE_ROW = 4096
+
+
+cdef class Columns:
+    """Made by `Gram.columns`. ``a + b`` are those of both, and share their pages."""
+
+    def __add__(self, Columns other):
+        cdef Columns both = new_columns(
+            np.concatenate([self.indices, other.indices]),
+            self.n_stripes + other.n_stripes,
+            self.single,
+        )
+        cdef Py_ssize_t s
+        both.memory += [self, other]
+        both.kept = self.kept or other.kept
+        both.whole_rows = self.whole_rows and other.whole_rows and both.n <= WHOLE_ROW
+        for s in range(self.n_stripes):
+            both.stripes[s] = self.stripes[s]
+        for s in range(other.n_stripes):
+            both.stripes[self.n_stripes + s] = other.stripes[s]
+        return both
+
+
+cdef Columns new_columns(indices, Py_ssize_t n_stripes, bint single):
+    cdef Columns columns = Columns()
+    cdef const Py_ssize_t[::1] rows = indices
+    columns.indices, columns.rows, columns.n = indices, &rows[0], rows.shape[0]
+    columns.single, columns.n_stripes, columns.memory = single, n_stripes, []
+    columns.stripes = <Stripe*> aligned(columns.memory, n_stripes * sizeof(Stripe))
+    return columns
+
+
+cdef class Gram:
+    """``make_reader(single)`` makes a `Reader` on ``cache``. A value takes about ``cost`` ns.
+
+    The matrix is ``height`` times what the readers give. With ``errors`` there are float32 values
+    too: column j's are within errors[j], and typically within ``rounding`` times the height.
+    ``linear`` holds the rows when the values are their dot products. Unless ``threaded``, values
+    are only ever asked for by the calling thread.
+    """
+
+    def __init__(
+        self, GramCache cache, make_reader, double cost, *, height=1, errors=None, rounding=0,
+        linear=None, threaded=True,
+    ):
+        self.cache, self.make_reader, self.threaded = cache, make_reader, threaded
+        self.has_single, self.errors, self.rounding = errors is not None, errors, rounding
+        self.cost, self.height, self.linear = cost, height, linear
+        self.readers, self.idle = [], [[], []]
+
+    @property
+    def evaluations(self):
+        """The kernel values computed so far."""
+        return sum([reader.evaluations for reader in self.readers])
+
+    @property
+    def misses(self):
+        """The pages computed so far, whether they were then kept or not."""
+        return self.cache.misses + sum([reader.bypasses for reader in self.readers])
+
+    cdef Reader take_reader(self, bint single, double factor):
+        cdef Reader reader
+        try:
+            reader = self.idle[single].pop()
+        except IndexError:
+            reader = self.make_reader(single)
+            self.readers.append(reader)
+        reader.factor = factor
+        return reader
+
+    cdef put_back(self, Reader reader):
+        self.idle[reader.single].append(reader)
+
+    cpdef Columns columns(self, indices, bint single, bint kept=True, bint raw=False):
+        """Columns whose rows are ``kept`` if that pays; as squared distances if ``raw``."""
+        cdef Reader reader = self.take_reader(single, 1)
+        cdef Py_ssize_t n = len(indices), start = 0, stop, s
+        cdef Py_ssize_t n_panels = (n + WIDTH - 1) // WIDTH
+        cdef Py_ssize_t n_stripes = (n + reader.page_width - 1) // reader.page_width
+        cdef Columns columns = new_columns(indices, n_stripes, single)
+        cdef int64_t first = self.cache.new_stripes(n_stripes)
+        cdef bint dear = reader.cost >= DEAR
+        columns.kept = kept and (dear or (n <= SHORT_ROW and not raw))
+        columns.whole_rows = columns.kept and n <= (WHOLE_ROW if dear else SHORT_ROW)
+        for s in range(n_stripes):
+            stop = min(n_panels * (s + 1) // n_stripes * WIDTH, n)
+            columns.stripes[s] = Stripe(
+                columns.rows + start, stop - start, NULL, first + s, columns.kept,
+                raw and columns.kept,
+            )
+            reader.pack(columns.stripes + s, columns.memory)
+            start = stop
+        self.put_back(reader)
+        return columns
+
+
+cdef class GramView:
+    """The matrix with its squared distances times ``factor``, on up to ``n_threads`` threads."""
+
+    def __init__(self, Gram gram, double factor, int n_threads):
+        self.gram, self.factor, self.n_threads = gram, factor, n_threads if gram.threaded else 1
+        if gram.linear is not None:
+            self.direction = np.empty(gram.linear.d)
+
+    cdef use(self, bint single):
+        """Work in this precision, until `release` or the next call."""
+        self.release()
+        self.reader = self.gram.take_reader(single, self.factor)
+
+    cdef release(self):
+        if self.reader is not None:
+            self.gram.put_back(self.reader)
+            self.reader = None
+
+    cdef double row_cost(self, Columns columns, Py_ssize_t n_in_play) noexcept nogil:
+        """The expected time to add a row, when ``n_in_play`` different rows are being added."""
+        cdef double n_bytes = <double> n_in_play * columns.n * self.reader.value_bytes
+        if self.gram.linear is not None and not columns.whole_rows:
+            return columns.n * self.reader.cost / WIDTH
+        if columns.kept and n_bytes <= self.gram.cache.max_bytes:
+            return columns.n * HIT_COST
+        return columns.n * self.reader.cost
+
+    cdef int add(
+        self, Columns columns, const Py_ssize_t* rows, const double* weights, Py_ssize_t n,
+        double* sums,
+    ) except -1 nogil:
+        """sums = weights @ K[rows, columns]"""
+        cdef double cost = self.reader.cost * columns.n
+        # Whole batches, so that the order of the additions is the same however they are split.
+        cdef Py_ssize_t batch = self.reader.batch, start = 0, c
+        cdef Py_ssize_t step = <Py_ssize_t> (LONGEST_TASK * columns.n_stripes / cost / batch + 1)
+        cdef double height = self.gram.height
+        memset(sums, 0, columns.n * sizeof(double))
+        if self.gram.linear is not None and not columns.whole_rows:
+            self.add_linear(columns, rows, weights, n, sums)
+        elif n * cost < (2 * SHORTEST_TASK if self.n_threads > 1 else LONGEST_TASK):
+            add_stripes(self.reader, columns, 0, columns.n_stripes, rows, weights, n, sums)
+        else:
+            while start < n:
+                with gil:
+                    add_in_tasks(
+                        self, columns, rows + start, weights + start,
+                        min(step * batch, n - start), sums,
+                    )
+                start += step * batch
+        for c in range(columns.n if height != 1 else 0):
+            sums[c] *= height
+        return 0
+
+    cdef int block(
+        self, Columns columns, const Py_ssize_t* places, const Py_ssize_t* rows, Py_ssize_t n,
+        double* out, Py_ssize_t stride,
+    ) except -1 nogil:
+        """out = K[rows, rows]. ``places`` says where each of the rows is among ``columns``."""
+        cdef Py_ssize_t s, c, offset = 0
+        cdef Stripe stripe
+        if columns.whole_rows:
+            for s in range(columns.n_stripes):
+                gather(self.reader, columns.stripes + s, places, offset, rows, n, out, stride)
+                offset += columns.stripes[s].width
+        while offset < n and not columns.whole_rows:
+            s = min(self.reader.page_width, n - offset)
+            stripe = Stripe(rows + offset, s, NULL, 0, False, False)
+            gather(self.reader, &stripe, NULL, offset, rows, n, out, stride)
+            offset += s
+        for s in range(n if self.gram.height != 1 else 0):
+            for c in range(n):
+                out[s * stride + c] *= self.gram.height
+        return 0
+
+    cdef void add_linear(
+        self, Columns columns, const Py_ssize_t* rows, const double* weights, Py_ssize_t n,
+        double* sums,
+    ) noexcept nogil:
+        """A sum of dot products is the dot product with a sum."""
+        cdef double* direction = &self.direction[0]
+        cdef Py_ssize_t r
+        memset(direction, 0, self.gram.linear.d * sizeof(double))
+        for r in range(n):
+            add_row(self.gram.linear, rows[r], weights[r], direction)
+        for r in range(columns.n):
+            sums[r] += dot_row(self.gram.linear, columns.rows[r], direction)
+
+    cdef void forget(self, Columns columns) noexcept nogil:
+        """Free the pages of columns that were made for this view alone."""
+        if columns.kept:
+            self.gram.cache.forget(columns.stripes[0].number, columns.n_stripes)
+
+
+cdef int add_stripes(
+    Reader reader, Columns columns, Py_ssize_t first, Py_ssize_t end, const Py_ssize_t* rows,
+    const double* weights, Py_ssize_t n, double* sums,
+) except -1 nogil:
+    cdef Py_ssize_t s, start
+    for s in range(end):
+        start = 0
+        while s >= first and start < n:
+            reader.add(
+                columns.stripes + s, rows + start, weights + start, min(reader.batch, n - start),
+                sums,
+            )
+            start += reader.batch
+        sums += columns.stripes[s].width
+    return 0
+
+
+cdef add_in_tasks(
+    GramView view, Columns columns, const Py_ssize_t* rows, const double* weights, Py_ssize_t n,
+    double* sums,
+):
+    cdef double cost = view.reader.cost * columns.n * n
+    cdef Py_ssize_t n_stripes = columns.n_stripes
+    cdef Py_ssize_t n_tasks = <Py_ssize_t> min(
+        n_stripes, max(cost / LONGEST_TASK, min(cost / SHORTEST_TASK, 4 * view.n_threads), 1)
+    )
+
+    def work(Py_ssize_t task):
+        cdef Reader reader = view.gram.take_reader(columns.single, view.factor)
+        with nogil:
+            add_stripes(
+                reader, columns, n_stripes * task // n_tasks, n_stripes * (task + 1) // n_tasks,
+                rows, weights, n, sums,
+            )
+        view.gram.put_back(reader)
+
+    run_blocks(work, n_tasks, view.n_threads)
+
+
+cdef int gather(
+    Reader reader, const Stripe* stripe, const Py_ssize_t* places, Py_ssize_t offset,
+    const Py_ssize_t* rows, Py_ssize_t n, double* out, Py_ssize_t stride,
+) except -1 nogil:
+    """Copy the part of a block that a stripe holds, whose first column is at ``offset``.
+
+    NULL ``places`` are 0, 1, 2, ...
+    """
+    cdef Py_ssize_t start = 0, count, r, c, n_picks = 0
+    cdef int picks[LARGEST_BLOCK]
+    cdef bint single = reader.single
+    cdef char* page
+    cdef double* line
+    for c in range(n if places else 0):
+        picks[n_picks] = c
+        n_picks += offset <= places[c] < offset + stripe.width
+    while start < n and (n_picks or not places):
+        count = min(reader.batch, n - start)
+        reader.open(stripe, rows + start, count)
+        for r in range(count):
+            page, line = reader.pages[r], out + (start + r) * stride
+            for c in range(n_picks):
+                line[picks[c]] = get(page, places[picks[c]] - offset, single)
+            for c in range(0 if places else stripe.width):
+                line[offset + c] = get(page, c, single)
+        reader.close(stripe, count)
+        start += count
+    return 0
+
+
+cdef inline void add_row(Table X, Py_ssize_t i, double weight, double* to) noexcept nogil:
+    cdef Py_ssize_t k
+    if X.is_sparse:
+        for k in range(X.starts[i], X.starts[i + 1]):
+            to[X.features[k]] += weight * X.values[k]
+    else:
+        for k in range(X.d):
+            to[k] += weight * X.dense[i, k]
+
+
+cdef inline double dot_row(Table X, Py_ssize_t i, const double* w) noexcept nogil:
+    cdef double[4] sums = [0, 0, 0, 0]
+    cdef const double* row
+    cdef Py_ssize_t k, part
+    if X.is_sparse:
+        for k in range(X.starts[i], X.starts[i + 1]):
+            sums[0] += w[X.features[k]] * X.values[k]
+        return sums[0]
+    row = &X.dense[i, 0]
+    for k in range(X.d // 4):
+        for part in range(4):
+            sums[part] += w[4 * k + part] * row[4 * k + part]
+    for k in range(X.d - X.d % 4, X.d):
+        sums[0] += w[k] * row[k]
+    return (sums[0] + sums[1]) + (sums[2] + sums[3])
