@@ -1,0 +1,1 @@
+"""The working-set solver, compiled for each instruction set."""

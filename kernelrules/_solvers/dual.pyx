@@ -1,0 +1,423 @@
+"""The working-set solver of the dual problem that every support vector machine reduces to:
+
+    minimise ½βᵀKβ − targetᵀβ,   low ≤ β ≤ high,   keeping the sum of β in each of two groups.
+
+β is LIBSVM's α times its sign, so K holds plain kernel values. With score = target − Kβ, β is
+optimal to ``tol`` when in each group no variable that can rise scores ``tol`` above one that can
+fall.
+
+A step picks the worst violators, solves for them on their own block of K, and updates the scores
+from the rows that moved. Shrinking is recursion: the variables that may still move become a
+smaller `Level`, and its parent catches up with them afterwards, in one update.
+
+The top level works in float32 where it can. Its scores are then within a known bound of the true
+ones, so only the variables that this bound leaves in doubt are scored again, and solved to the
+end, in float64.
+"""
+
+from importlib import import_module
+
+import numpy as np
+
+from .._engine import isa
+
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.float cimport DBL_EPSILON
+from libc.math cimport INFINITY, isfinite, sqrt
+from libc.stdint cimport INT64_MAX, int64_t
+
+from kernelrules._engine.gram cimport LARGEST_BLOCK, Columns, Gram, GramView
+from kernelrules._engine.table cimport aligned
+from kernelrules._solvers.block cimport WORK_VECTORS, Block, BlockSolver
+from kernelrules._solvers.level cimport Candidate, Extremes, Level
+
+# The aim is a little inside tol, which leaves room for the rounding of the scores.
+cdef double AIM = 0.9
+# A block, and a smaller level, are solved until the violation has fallen by these factors.
+cdef double BLOCK_FALL = 0.1, LEVEL_FALL = 0.03
+# A smaller level has at most this share of its parent's columns. It has the variables whose
+# scores are on the wrong side of the middle, or within this share of the violation from it.
+cdef double SHRINK_TO = 0.5, NEAR = 0.25
+cdef double SIZE = 2, FREE = 1
+cdef Py_ssize_t SMALLEST_BLOCK = 64, WHOLE_BLOCK = 128
+cdef double KEEP = 0.5
+cdef Py_ssize_t CAP = 512
+cdef enum:
+    STEPS_PER_VARIABLE = 20  # in one block
+    REFRESHES = 4
+# Estimated times, in nanoseconds.
+cdef double SCAN_COST = 4, STEP_COST = 0.8, REPORT_EVERY = 2e7
+
+OVERFLOW = (
+    "The kernel's values, times C, are too large for float64. Scale the features, or lower C, "
+    "gamma or degree."
+)
+
+
+cdef class DualSolver:
+    """One problem, on ``columns`` of ``gram`` with its squared distances times ``factor`` ≤ 1.
+
+    ``target``, ``low``, ``high`` and the feasible ``start`` have an entry for each column, or two
+    runs of them. Group 1 starts at ``split``. ``report(violation)`` is called now and then, and
+    may raise.
+    """
+
+    cdef GramView view
+    cdef Level top
+    cdef const double[::1] target
+    cdef object report
+    cdef bint shrinking, stalled, scored
+    cdef BlockSolver solve_block
+    cdef Block block
+    cdef list memory
+    cdef Py_ssize_t capacity
+    cdef Py_ssize_t n_working
+    cdef Py_ssize_t working[LARGEST_BLOCK]  # the newest first
+    cdef Py_ssize_t variables[LARGEST_BLOCK]  # the same, by group
+    cdef Py_ssize_t places[LARGEST_BLOCK]
+    cdef Py_ssize_t rows[LARGEST_BLOCK]
+    cdef Py_ssize_t* moved_rows
+    cdef double* moved_by
+    cdef int64_t max_steps
+    cdef double max_work, next_report
+    # What the scores' rounding follows from: Σβ², Σ(changes)², and the largest K[i, i] in play.
+    cdef double mass, travel, height
+    cdef readonly int64_t steps
+    cdef readonly double work, violation
+
+    def __init__(
+        self, Gram gram, Columns columns, const double[::1] target, const double[::1] low,
+        const double[::1] high, const double[::1] start, Py_ssize_t split, report, *,
+        double factor=1, bint shrinking=True, int n_threads=1,
+    ):
+        cdef Py_ssize_t v, n = target.shape[0]
+        cdef Level top = Level(columns, n, split)
+        self.view, self.top, self.target = GramView(gram, factor, n_threads), top, target
+        self.report, self.shrinking, self.next_report = report, shrinking, REPORT_EVERY
+        build = import_module(f"{__package__}.builds.block_{isa.current()}")
+        self.solve_block = <BlockSolver> PyCapsule_GetPointer(build.solver, "block solver")
+        self.memory = [None]
+        self.moved_rows = <Py_ssize_t*> aligned(self.memory, n * sizeof(Py_ssize_t))
+        self.moved_by = <double*> aligned(self.memory, n * sizeof(double))
+        for v in range(n):
+            top.beta[v], top.low[v], top.high[v] = start[v], low[v], high[v]
+            self.mass += start[v] * start[v]
+
+    @property
+    def beta(self):
+        return np.array(<double[:self.top.n]> self.top.beta)
+
+    @property
+    def score(self):
+        """Exact wherever that matters for optimality, and to float32's precision elsewhere."""
+        return np.array(<double[:self.top.n]> self.top.score)
+
+    def run(self, double tol, int64_t max_steps=-1, double max_work=INFINITY):
+        """Go on until "optimal", "stalled" by rounding, or "paused" by one of the limits.
+
+        They limit the totals so far: ``steps``, and ``work``, an estimate in nanoseconds.
+        """
+        self.max_steps, self.max_work = max_steps if max_steps >= 0 else INT64_MAX, max_work
+        cdef bint single = self.top.columns.single
+        self.stalled = False
+        self.view.use(single)
+        try:
+            with nogil:
+                if not self.scored:
+                    self.score_afresh(self.top, NULL)
+                if single:
+                    self.violation = self.optimise(self.top, AIM * tol)
+                else:
+                    self.optimise_exactly(self.top, tol)
+            self.scored = True
+            if single and not self.paused():
+                self.settle_doubts(tol)
+                # The scores are now of two precisions, and cannot be updated any more.
+                single = self.scored = False
+        finally:
+            self.view.release()
+        if not np.isfinite(self.score).all():
+            raise ValueError(OVERFLOW)
+        if self.violation < tol and not single:
+            return "optimal"
+        return "paused" if self.paused() else "stalled"
+
+    def summary(self):
+        """Each group's multiplier, and the duality gap relative to the objective.
+
+        A multiplier is the mean score of the group's free variables. Without any it is the middle
+        of the interval that the others allow, as in LIBSVM.
+        """
+        cdef Level top = self.top
+        cdef Py_ssize_t[3] edges = [0, top.split, top.n]
+        cdef double[2] levels = [0, 0]
+        cdef double total, count, above, below, hair, excess, gap = 0, objective = 0
+        cdef Py_ssize_t v, group
+        cdef bint rises, falls
+        for group in range(2):
+            total, count, above, below = 0, 0, -INFINITY, INFINITY
+            for v in range(edges[group], edges[group + 1]):
+                # Rounding leaves variables a hair from the bound that they belong at.
+                hair = 1e-13 * min(top.high[v] - top.low[v], sqrt(self.mass))
+                rises, falls = top.beta[v] < top.high[v] - hair, top.beta[v] > top.low[v] + hair
+                if rises and falls:
+                    total, count = total + top.score[v], count + 1
+                elif rises:
+                    above = max(above, top.score[v])
+                elif falls:
+                    below = min(below, top.score[v])
+            if count:
+                levels[group] = total / count
+            elif isfinite(above) and isfinite(below):
+                levels[group] = (above + below) / 2
+            elif isfinite(above) or isfinite(below):
+                levels[group] = above if isfinite(above) else below
+            for v in range(edges[group], edges[group + 1]):
+                excess = top.score[v] - levels[group]
+                gap += excess * ((top.high[v] if excess > 0 else top.low[v]) - top.beta[v])
+                objective -= top.beta[v] * (self.target[v] + top.score[v]) / 2
+        if gap:
+            gap /= max(abs(objective), abs(gap - objective))
+        return levels[0], levels[1], gap
+
+    cdef inline bint paused(self) noexcept nogil:
+        return self.steps >= self.max_steps or self.work >= self.max_work
+
+    cdef settle_doubts(self, double tol):
+        """Finish in float64, on the variables that float32 cannot vouch for."""
+        cdef Level top = self.top, part = None
+        cdef const double* errors = &self.view.gram.errors[0]
+        cdef Py_ssize_t k, count
+        # The first margin is nearly always enough. The last takes every variable.
+        for margin in tol, 30 * tol, INFINITY:
+            self.stalled = False
+            count = top.pick_doubtful(errors, margin)
+            if not count:  # No variable can move.
+                return
+            part = top.part(count, self.view.gram.columns(top.member_rows(count), False, False))
+            self.view.use(False)
+            with nogil:
+                self.score_afresh(part, top.members)
+                self.optimise_exactly(part, tol)
+                top.take_back(part)
+            self.view.use(True)
+            with nogil:
+                self.catch_up(top)
+            if self.stalled or self.paused() or top.vouched_for(part, errors):
+                break
+        for k in range(part.n):
+            top.score[top.members[k]] = part.score[k]
+
+    cdef int score_afresh(self, Level level, const Py_ssize_t* members) except -1 nogil:
+        """The scores of the top level, or of a part made of its ``members``, from nothing."""
+        cdef const double* beta = self.top.beta
+        cdef Py_ssize_t v, c, n_rows = 0, n = self.top.columns.n
+        for c in range(n):
+            self.moved_rows[n_rows] = self.top.columns.rows[c]
+            self.moved_by[n_rows] = beta[c] + (beta[n + c] if self.top.n > n else 0)
+            n_rows += self.moved_by[n_rows] != 0
+        for v in range(level.n):
+            level.score[v] = self.target[members[v] if members else v]
+        self.travel = 0
+        return self.update(level, n_rows)
+
+    cdef int optimise_exactly(self, Level level, double tol) except -1 nogil:
+        """In float64. Scores that rounding may have carried off are computed again."""
+        for _ in range(REFRESHES):
+            self.violation = self.optimise(level, AIM * tol)
+            if self.paused() or DBL_EPSILON * self.height * sqrt(self.travel) < (1 - AIM) * tol / 8:
+                break
+            if level is not self.top:
+                self.top.take_back(level)
+            self.score_afresh(level, NULL if level is self.top else self.top.members)
+            self.violation = level.extremes().violation
+            if self.violation < tol or self.stalled:
+                break
+        return 0
+
+    cdef double optimise(self, Level level, double goal) except? -1 nogil:
+        """Step until the violation is under ``goal``, or cannot be brought there. Returns it."""
+        cdef Extremes ends
+        cdef double aim, row_cost, entered = self.work
+        cdef double floor[2]
+        cdef double ceiling[2]
+        cdef Py_ssize_t size, count, group
+        self.n_working = 0
+        while True:
+            ends = level.extremes()
+            aim = max(goal, self.noise(level))
+            if not aim <= ends.violation < INFINITY or self.stalled or self.paused():
+                return ends.violation
+            if self.work >= self.next_report:
+                self.next_report = self.work + REPORT_EVERY
+                with gil:
+                    self.report(ends.violation)
+            size = block_size(level.n, ends.n_free)
+            if self.shrinking and size < level.n:
+                for group in range(2):
+                    floor[group], ceiling[group] = near_middle(&ends, group)
+                count = level.pick_near(floor, ceiling)
+                # A smaller level computes its rows anew. Wait until this one has cost as much.
+                row_cost = self.view.row_cost(level.columns, ends.n_free + size)
+                if count <= SHRINK_TO * level.columns.n and (
+                    row_cost >= level.columns.n * self.view.reader.cost
+                    or self.work - entered > count * (ends.n_free + size) * self.view.reader.cost
+                ):
+                    self.descend(level, count, max(aim, LEVEL_FALL * ends.violation))
+                    entered = self.work
+                    continue
+            self.choose(level, size)
+            self.step(level, aim if size >= level.n else max(aim / 2, BLOCK_FALL * ends.violation))
+
+    cdef inline double noise(self, Level level) noexcept nogil:
+        """The typical rounding error of a score. A violation under it means nothing."""
+        cdef double rounding = self.view.gram.rounding if level.columns.single else DBL_EPSILON
+        return rounding * self.height * sqrt(max(self.mass, 0.0))
+
+    cdef int descend(self, Level level, Py_ssize_t count, double goal) except -1 with gil:
+        """Optimise the level's members alone."""
+        cdef Columns columns = self.view.gram.columns(
+            level.member_rows(count), level.columns.single
+        )
+        cdef Level part = level.part(count, columns)
+        cdef int64_t before = self.steps
+        with nogil:
+            self.work += count * 100 * self.view.reader.cost
+            self.optimise(part, goal)
+            self.view.forget(columns)
+            level.take_back(part)
+            self.catch_up(level)
+        self.n_working = 0
+        self.stalled |= self.steps == before and not self.paused()
+        return 0
+
+    cdef void choose(self, Level level, Py_ssize_t size) noexcept nogil:
+        """The next working set: the worst violators, then the newest free variables of the last."""
+        cdef Py_ssize_t[LARGEST_BLOCK] old
+        cdef Candidate[LARGEST_BLOCK] found
+        cdef Py_ssize_t k, v, side, n_old = 0, n = 0
+        cdef Py_ssize_t sides = 4 if 0 < level.split < level.n else 2
+        if size >= level.n:
+            for v in range(level.n):
+                self.working[n] = v
+                n += level.low[v] < level.high[v]
+            self.n_working = n
+            return
+        for k in range(self.n_working):
+            old[n_old] = self.working[k]
+            n_old += level.is_free(self.working[k])
+        cdef Py_ssize_t each = (size - min(n_old, <Py_ssize_t> (size * KEEP))) // sides
+        for side in range(4):
+            for k in range(level.best(side // 2, side % 2, each, found)):
+                v = self.working[n] = found[k].variable
+                n += not level.marks[v]
+                level.marks[v] = True
+        for k in range(n_old):
+            if n < size and not level.marks[old[k]]:
+                self.working[n] = old[k]
+                n += 1
+        for k in range(n):
+            level.marks[self.working[k]] = False
+        self.n_working = n
+
+    cdef int step(self, Level level, double tol) except -1 nogil:
+        """Solve for the working set, and update the scores."""
+        cdef Block* block = &self.block
+        cdef Py_ssize_t k, v, group, steps, n = 0, n_moved = 0
+        cdef double change, height = 0
+        if self.n_working > self.capacity:
+            self.make_room(self.n_working)
+        for group in range(2):
+            block.split = n
+            for k in range(self.n_working):
+                v = self.working[k]
+                if (v >= level.split) == group:
+                    self.variables[n], self.places[n] = v, level.column_of(v)
+                    self.rows[n] = level.columns.rows[self.places[n]]
+                    block.beta[n], block.score[n] = level.beta[v], level.score[v]
+                    block.low[n], block.high[n] = level.low[v], level.high[v]
+                    n += 1
+        block.n, block.stride = n, row_stride(n)
+        block.rounding = self.view.gram.rounding if level.columns.single else DBL_EPSILON
+        self.view.block(level.columns, self.places, self.rows, n, block.gram, block.stride)
+        for k in range(n):
+            if not isfinite(4 * block.gram[k * block.stride + k]):
+                raise ValueError(OVERFLOW)
+        steps = self.solve_block(
+            block, tol, <Py_ssize_t> min(STEPS_PER_VARIABLE * n, self.max_steps - self.steps)
+        )
+        self.steps += steps
+        self.work += n * (steps * STEP_COST + n * self.view.reader.cost) + level.n * SCAN_COST
+        for k in range(n):
+            v = self.variables[k]
+            change = block.beta[k] - level.beta[v]
+            if change:
+                self.moved_rows[n_moved], self.moved_by[n_moved] = self.rows[k], change
+                n_moved += 1
+                self.mass += change * (block.beta[k] + level.beta[v])
+                self.travel += block.beta[k] * block.beta[k] + change * change
+                height = max(height, abs(block.gram[k * block.stride + k]))
+                level.beta[v] = block.beta[k]
+        if n_moved:
+            self.height = height
+        self.stalled = not n_moved
+        return self.update(level, n_moved)
+
+    cdef int make_room(self, Py_ssize_t n) except -1 with gil:
+        cdef Block* block = &self.block
+        self.capacity = min(n + n // 2, LARGEST_BLOCK)
+        cdef Py_ssize_t stride = row_stride(self.capacity) + 8
+        cdef double[::1] space = np.empty((2 * self.capacity + WORK_VECTORS + 6) * stride)
+        self.memory[0] = space
+        block.gram = &space[(-<size_t> &space[0] % 64) // sizeof(double)]
+        block.factor = block.gram + self.capacity * stride
+        block.work = block.factor + self.capacity * stride
+        block.beta = block.work + WORK_VECTORS * stride
+        block.low, block.high = block.beta + stride, block.beta + 2 * stride
+        block.score, block.free = block.beta + 3 * stride, <Py_ssize_t*> (block.beta + 4 * stride)
+        return 0
+
+    cdef int catch_up(self, Level level) except -1 nogil:
+        """Bring the scores up to date with the level's ``change``."""
+        cdef Py_ssize_t c, n_moved = 0
+        for c in range(level.columns.n):
+            self.moved_rows[n_moved] = level.columns.rows[c]
+            self.moved_by[n_moved] = level.change[c]
+            n_moved += level.change[c] != 0
+            level.change[c] = 0
+        return self.update(level, n_moved)
+
+    cdef int update(self, Level level, Py_ssize_t n_moved) except -1 nogil:
+        """Take the moved rows off the scores."""
+        cdef Py_ssize_t c, first = 0, n = level.columns.n
+        if not n_moved:
+            return 0
+        self.view.add(level.columns, self.moved_rows, self.moved_by, n_moved, level.sums)
+        self.work += n_moved * self.view.row_cost(level.columns, n_moved)
+        while first < level.n:
+            for c in range(n):
+                level.score[first + c] -= level.sums[c]
+            first += n
+        return 0
+
+
+cdef inline Py_ssize_t row_stride(Py_ssize_t n) noexcept nogil:
+    """An odd number of cache lines, so that the rows of a block do not compete for one set."""
+    return 8 * ((n + 7) // 8 | 1)
+
+
+cdef inline Py_ssize_t block_size(Py_ssize_t n, Py_ssize_t n_free) noexcept nogil:
+    """Large enough to repay a pass over all n variables, and to move the free ones together."""
+    cdef Py_ssize_t size = <Py_ssize_t> max(SIZE * sqrt(n), FREE * n_free, SMALLEST_BLOCK)
+    if n <= min(max(WHOLE_BLOCK, 3 * size // 2), LARGEST_BLOCK):
+        return n
+    return min(size, CAP) // 16 * 16
+
+
+cdef inline (double, double) near_middle(const Extremes* ends, int group) noexcept nogil:
+    """The scores between which a group's variables may soon move."""
+    cdef double top = ends.top[group], bottom = ends.bottom[group]
+    if not isfinite(top - bottom):
+        return INFINITY, -INFINITY
+    cdef double reach = NEAR * ends.violation
+    return (top + bottom) / 2 - reach, (top + bottom) / 2 + reach

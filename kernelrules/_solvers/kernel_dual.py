@@ -1,0 +1,173 @@
+"""See a dual problem through: watch it, rescue it if it is linear, and say how it ended."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .._engine.gram import Columns, Gram
+from .._engine.threads import checkpoint
+from .._typing import Floats
+from .dual import DualSolver
+from .linear_dual import solve_linear_dual
+
+# Work is the solver's estimate of its time, in nanoseconds. It never reads a clock.
+#: A round of work, after which progress is judged: this much, and five times the Gram matrix.
+_ROUND = 2e9
+#: A fit has stalled after this many rounds in which neither its violation nor its gap fell...
+_PATIENCE = 4
+#: ... to this share of the lowest so far.
+_PROGRESS = 0.7
+#: The interior-point solver factors a matrix of this many features, on rows made dense.
+_MOST_FEATURES = 2000
+_SPARSEST = 10
+
+
+class Problem(NamedTuple):
+    """The problem that `DualSolver` states. Each variable has one of its bounds at zero."""
+
+    columns: Columns
+    target: Floats
+    low: Floats
+    high: Floats
+    start: Floats
+    #: Where group 1 starts. Then it holds the variables that are never positive.
+    split: int
+
+
+class Solution(NamedTuple):
+    """``levels`` are the scores that each group's free variables share."""
+
+    beta: Floats
+    score: Floats
+    levels: tuple[float, float]
+    #: The duality gap, relative to the objective.
+    gap: float
+    violation: float
+    steps: int
+    #: "optimal", "max_iter" or "stalled".
+    status: str
+
+
+@dataclass(frozen=True)
+class Solver:
+    """How to solve problems on one Gram matrix, with its squared distances times ``factor``."""
+
+    gram: Gram
+    tol: float
+    max_iter: int = -1
+    shrinking: bool = True
+    n_threads: int = 1
+    factor: float = 1.0
+    #: Is told the violation now and then.
+    show: Callable[[float], object] | None = None
+
+    def solve(self, problem: Problem, near: Floats | None = None) -> Solution:
+        """The optimum, or where the solver had to stop. It may start ``near`` any given point."""
+        if near is not None:
+            problem = problem._replace(start=_feasible(problem, near))
+        solver = self._start(problem)
+        rescue_work = self._rescue_work(problem)
+        if rescue_work < np.inf:
+            status = solver.run(self.tol, self.max_iter, rescue_work)
+            if status != "optimal" and solver.steps != self.max_iter:
+                return self._rescue(problem, solver.steps)
+            return self._solution(solver, status)
+        return self._persevere(solver, problem)
+
+    def _start(self, problem: Problem) -> DualSolver:
+        return DualSolver(
+            self.gram,
+            *problem,
+            self._report,
+            factor=self.factor,
+            shrinking=self.shrinking,
+            n_threads=self.n_threads,
+        )
+
+    def _report(self, violation: float) -> None:
+        checkpoint()
+        if self.show is not None:
+            self.show(violation)
+
+    def _persevere(self, solver: DualSolver, problem: Problem) -> Solution:
+        work = _ROUND + 5 * self.gram.cost * len(problem.columns.indices) ** 2
+        lowest, idle = np.full(2, np.inf), 0
+        while True:
+            status = solver.run(self.tol, self.max_iter, solver.work + work)
+            solution = self._solution(solver, status)
+            if status != "paused" or solution.status == "max_iter":
+                return solution
+            reached = np.array([solution.violation, solution.gap])
+            better = reached < _PROGRESS * lowest
+            lowest[better] = reached[better]
+            idle = 0 if better.any() else idle + 1
+            if idle == _PATIENCE:
+                return solution
+
+    def _solution(self, solver: DualSolver, status: str) -> Solution:
+        if status != "optimal":
+            status = "max_iter" if solver.steps == self.max_iter else "stalled"
+        first, second, gap = solver.summary()
+        violation = max(solver.violation, 0)
+        return Solution(
+            solver.beta, solver.score, (first, second), gap, violation, solver.steps, status
+        )
+
+    def _rescue_work(self, problem: Problem) -> float:
+        """What the interior-point solver would take: about 25 steps. Infinite if it cannot."""
+        if self.gram.linear is None:
+            return np.inf
+        X, n = self.gram.linear.matrix, len(problem.target)
+        d = X.shape[1]
+        if d > _MOST_FEATURES or (sparse.issparse(X) and X.shape[0] * d > _SPARSEST * X.nnz):
+            return np.inf
+        return float(25 * (4e5 + n * (300 + 8 * d + 0.04 * d * d) + 0.03 * d**3))
+
+    def _rescue(self, problem: Problem, steps: int) -> Solution:
+        """Start again from the interior-point solver's answer, which scaling does not slow."""
+        assert self.gram.linear is not None
+        used = np.flatnonzero(problem.low < problem.high)
+        X = self.gram.linear.matrix[np.resize(problem.columns.indices, len(problem.low))[used]]
+        signs = np.where(problem.high[used] > 0, 1.0, -1.0)
+        upper = (problem.high - problem.low)[used]
+        two_groups = problem.split < len(problem.target)
+        alpha = solve_linear_dual(
+            X.toarray() if sparse.issparse(X) else X,
+            signs,
+            -signs * problem.target[used],
+            upper,
+            balance=problem.start.sum(),
+            total=np.abs(problem.start).sum() if two_groups else None,
+            n_threads=self.n_threads,
+        ).alpha
+        start = np.zeros_like(problem.start)
+        start[used] = signs * alpha
+        if np.isfinite(start).all():
+            problem = problem._replace(start=_feasible(problem, start))
+        rest = replace(self, max_iter=self.max_iter if self.max_iter < 0 else self.max_iter - steps)
+        solution = rest._persevere(rest._start(problem), problem)
+        return solution._replace(steps=steps + solution.steps)
+
+
+def _feasible(problem: Problem, beta: Floats) -> Floats:
+    """A feasible point near ``beta``: in the box, and with the group sums of the problem's start.
+
+    Free variables make up the difference, then those that shrink towards zero, then any.
+    """
+    beta = np.clip(beta, problem.low, problem.high)
+    for group in slice(problem.split), slice(problem.split, None):
+        part, low, high = beta[group], problem.low[group], problem.high[group]
+        missing = problem.start[group].sum() - part.sum()
+        bound = high if missing > 0 else low
+        for movable in (low < part) & (part < high), bound == 0, True:
+            room = (bound - part) * movable
+            total = room.sum()
+            if abs(total) > abs(missing):
+                part += room * (missing / total)
+                break
+            np.copyto(part, bound, where=movable)
+            missing -= total
+    return np.clip(beta, problem.low, problem.high)
