@@ -15,10 +15,17 @@ from .kernels import PairwiseKernel, RadialKernel, WindowKernel
 from .landmarks import KernelLogisticRegression, LandmarkFeatures, LandmarkSVC
 from .registry import get_kernel, list_kernels, register_kernel
 from .rules import KernelRuleClassifier, KernelRuleRegressor
+from .svm import SVC, SVCCV, SVR, NuSVC, NuSVR, OneClassSVM
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "SVC",
+    "SVCCV",
+    "SVR",
+    "NuSVC",
+    "NuSVR",
+    "OneClassSVM",
     "KernelRuleClassifier",
     "KernelRuleRegressor",
     "KernelCheckError",

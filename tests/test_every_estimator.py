@@ -25,9 +25,15 @@ ESTIMATORS = [
     if isinstance(cls := getattr(kernelrules, name), type) and issubclass(cls, BaseEstimator)
 ]
 #: Iterative models equal their weighted twins only when solved tightly.
-SETTINGS = {}
+SETTINGS = {
+    **{name: {"tol": 1e-11} for name in ["SVC", "SVR", "NuSVR", "OneClassSVM"]},
+    "NuSVC": {"tol": 1e-11, "nu": 0.3},
+    "SVCCV": {"tol": 1e-11, "Cs": [1, 10], "gammas": 2, "cv": 2},
+}
 #: scikit-learn's checks that an estimator is expected to fail, and why.
-EXPECTED_FAILURES = {}
+EXPECTED_FAILURES = {
+    "NuSVC": {"check_class_weight_classifiers": "class_weight is ignored, as in scikit-learn"},
+}
 
 every_estimator = pytest.mark.parametrize("name", ESTIMATORS)
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and signals")

@@ -1,0 +1,303 @@
+"""What all the support vector machines share: input, the kernel, and the fitted expansion."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from .._engine.threads import single_threaded_blas, thread_count
+from .._matrix import KernelMatrix, takes_objects
+from .._saving import SavedModel
+from .._solvers.kernel_dual import Solver
+from .._typing import Floats, Indices, Matrix
+from .._validation import (
+    check_number,
+    check_objects,
+    check_option,
+    check_rows,
+    check_sample_weight,
+    validate_rows,
+    validate_rows_and_target,
+)
+from ..checks.gate import check_before_use
+from ..kernels import Kernel, Linear, PairwiseKernel, Polynomial, Sigmoid, _CallableKernel
+from ..kernels._base import count_rows
+from ..registry import KernelParamsMixin, resolve_kernel
+from ._gram import training_gram
+from ._scale import scale_gamma, warn_if_lopsided
+from ._training import Outcome, cache_info, warn_if_unfinished
+
+#: Stands for gamma = 0, whose width would be infinite.
+_LEAST_GAMMA = 1e-300
+#: Rows of a precomputed matrix that are copied at a time.
+_PRECOMPUTED_ROWS = 1024
+_SPARSE_PRECOMPUTED = "Sparse precomputed kernels are not supported: pass X.toarray()."
+
+
+def check_flag(name: str, value: Any) -> bool:
+    """True or False, which 1 and 0 may stand for."""
+    if not isinstance(value, bool | np.bool_ | Integral) or value not in (0, 1):
+        raise ValueError(f"{name} must be True or False, got {value!r}.")
+    return bool(value)
+
+
+def check_C(value: Any, name: str = "C") -> float:
+    """A positive number. Infinity asks for a hard margin."""
+    if isinstance(value, float | np.floating) and value == np.inf:
+        return np.inf
+    return check_number(name, value, 0, above=True)
+
+
+def bandwidth_of(gamma: float) -> float:
+    """The h for which exp(-gamma·r²) is exp(-r²/h²)."""
+    return float(max(gamma, _LEAST_GAMMA) ** -0.5)
+
+
+class _Precomputed(PairwiseKernel):
+    """Shows a precomputed matrix to the Mercer check, with row numbers as the objects."""
+
+    def __init__(self, lookup: Any) -> None:
+        self.lookup = lookup
+
+    def pairwise(self, X: Any, Y: Any) -> Any:
+        return self.lookup(np.asarray(X, dtype=np.intp), np.asarray(Y, dtype=np.intp))
+
+    def __repr__(self) -> str:
+        return "'precomputed'"
+
+
+class BaseSVM(KernelParamsMixin, SavedModel):
+    """A fitted model is Σ dual_coef_·K(support_vectors_, x) + intercept_, for each problem."""
+
+    kernel: Any
+    degree: int
+    gamma: Any
+    coef0: float
+    tol: float
+    shrinking: bool
+    cache_size: float
+    verbose: bool | int
+    max_iter: int
+    n_jobs: int | None
+    kernel_check: str
+
+    _rebuilt = ("_coefficients", "_matrix", "_normals")
+    #: The dual coefficients add up to zero, so a linear model is the same on shifted rows.
+    _shiftable = True
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self._is_precomputed()
+        tags.input_tags.sparse = not self._is_precomputed()
+        return tags
+
+    @property
+    def coef_(self) -> Matrix:
+        """With the linear kernel, each problem's weights for the features."""
+        if getattr(self, "_normals", None) is None:
+            raise AttributeError("coef_ is only available after a fit with a linear kernel.")
+        return self._normals
+
+    def _is_precomputed(self) -> bool:
+        return isinstance(self.kernel, str) and self.kernel == "precomputed"
+
+    def _check_parameters(self) -> None:
+        check_number("degree", self.degree, 0, 2**31, integer=True)
+        check_number("coef0", self.coef0)
+        check_number("tol", self.tol, 0, above=True)
+        check_number("cache_size", self.cache_size, 0, above=True)
+        check_number("max_iter", self.max_iter, -1, 2**62, integer=True)
+        check_flag("shrinking", self.shrinking)
+        check_option("kernel_check", self.kernel_check, ("auto", "raise", "warn", "off"))
+        thread_count(self.n_jobs)
+
+    def _resolve_kernel(self, gamma: float) -> Kernel | str:
+        if self._is_precomputed():
+            return "precomputed"
+        if callable(self.kernel) and not isinstance(self.kernel, Kernel | type):
+            return _CallableKernel(self.kernel)
+        kernel = resolve_kernel(self.kernel)
+        if isinstance(self.kernel, str) and type(kernel) in (Polynomial, Sigmoid):
+            kernel.set_params(gamma=gamma, coef0=self.coef0)
+            if isinstance(kernel, Polynomial):
+                kernel.set_params(degree=self.degree)
+        return kernel
+
+    def _read(
+        self, X: Any, y: Any, sample_weight: ArrayLike | None, **target: Any
+    ) -> tuple[Any, Any, Floats]:
+        """The training rows, targets and weights, validated. Objects become a 1-d array."""
+        self._check_parameters()
+        kernel = self._resolve_kernel(1.0)
+        has_target = self.__sklearn_tags__().target_tags.required
+        objects = None
+        if isinstance(kernel, Kernel) and takes_objects(kernel):
+            objects = check_objects(X)
+        if objects is not None and objects.ndim == 1:
+            # The targets are checked as they would be beside numbers.
+            X = np.zeros((len(objects), 1))
+        if has_target:
+            X, y = validate_rows_and_target(self, X, y, **target)
+        else:
+            X = validate_rows(self, X, reset=True)
+        if objects is not None and objects.ndim == 1:
+            X = objects
+            del self.n_features_in_
+        if self._is_precomputed():
+            if sparse.issparse(X):
+                raise TypeError(_SPARSE_PRECOMPUTED)
+            if X.shape[0] != X.shape[1]:
+                raise ValueError(
+                    "A precomputed kernel must be the square matrix of its values between the "
+                    f"training rows, but X is {X.shape[0]} x {X.shape[1]}."
+                )
+        self.shape_fit_ = X.shape
+        return X, y, check_sample_weight(sample_weight, count_rows(X))
+
+    def _uses_distances(self) -> bool:
+        return isinstance(self.kernel_, Kernel) and not all(
+            isinstance(part, PairwiseKernel) for part in self.kernel_._leaves()
+        )
+
+    def _uses_gamma(self) -> bool:
+        by_name = isinstance(self.kernel, str) and type(self.kernel_) in (Polynomial, Sigmoid)
+        return by_name or self._uses_distances()
+
+    def _set_kernel(self, gamma: Any, X: Any, weights: Floats) -> None:
+        """Set ``kernel_``, and the number that ``gamma`` stands for."""
+        self.kernel_ = self._resolve_kernel(1.0)
+        if not isinstance(gamma, str):
+            gamma = check_number("gamma", gamma, 0)
+        elif gamma not in ("scale", "auto"):
+            raise ValueError(f"gamma must be 'scale', 'auto' or a number, got {gamma!r}.")
+        elif not self._uses_gamma():
+            gamma = 1.0
+        else:
+            gamma = scale_gamma(X, weights) if gamma == "scale" else 1 / X.shape[1]
+        self._gamma = gamma
+        if self._uses_gamma() and not self._uses_distances():
+            self.kernel_ = self._resolve_kernel(gamma)
+
+    def _check_kernel(self, X: Any, weights: Floats) -> None:
+        """Pass the Mercer gate, and warn of features that need scaling."""
+        kernel, rows = self.kernel_, X
+        if isinstance(kernel, str):
+            kernel = _Precomputed(lambda i, j: X[np.ix_(i, j)])
+            rows = np.arange(len(X)).astype(object)
+        if isinstance(kernel, PairwiseKernel) and not weights.all():
+            rows = rows[np.flatnonzero(weights)]
+        check_before_use(
+            kernel,
+            "mercer",
+            dim=rows.shape[1] if rows.ndim == 2 else None,
+            policy=self.kernel_check,
+            use=type(self).__name__,
+            X=rows if isinstance(kernel, PairwiseKernel) else None,
+            lenient=type(kernel) in (Polynomial, Sigmoid, _CallableKernel, _Precomputed),
+        )
+        if self._uses_distances():
+            warn_if_lopsided(self, X, weights)
+
+    def _solver(self, X: Any, weights: Floats) -> tuple[Solver, Floats | None]:
+        """A solver on the training rows' Gram matrix, and the origin that they were moved to."""
+        origin = None
+        if type(self.kernel_) is Linear and self._shiftable and not sparse.issparse(X):
+            origin = np.einsum("i,ij->j", weights / weights.sum(), X)
+            X = X - origin
+        n_threads = thread_count(self.n_jobs)
+        gram = training_gram(self.kernel_, X, bandwidth_of(self._gamma), self.cache_size, n_threads)
+        return Solver(gram, self.tol, self.max_iter, bool(self.shrinking), n_threads), origin
+
+    def _label(self) -> str | None:
+        return type(self).__name__ if self.verbose else None
+
+    def _set_expansion(
+        self,
+        X: Any,
+        support: Indices,
+        n_support: ArrayLike,
+        dual_coef: Floats,
+        intercept: Floats,
+        origin: Floats | None,
+    ) -> None:
+        if not (np.isfinite(dual_coef).all() and np.isfinite(intercept).all()):
+            raise ValueError("The dual coefficients are not finite. Scale the features.")
+        self.support_ = support.astype(np.int32)
+        self.support_vectors_ = np.empty((0, 0)) if self._is_precomputed() else X[support]
+        self.n_support_ = np.asarray(n_support, dtype=np.int32)
+        self.dual_coef_ = sparse.csr_array(dual_coef) if sparse.issparse(X) else dual_coef
+        self._rebuild()
+        self.intercept_ = intercept if origin is None else intercept - self.coef_ @ origin
+
+    def _set_report(
+        self, solver: Solver, outcomes: list[Outcome], trials: Sequence[Outcome] = ()
+    ) -> None:
+        """``trials`` are the problems that were solved only for their held-out values."""
+        self.cache_info_ = cache_info(solver.gram)
+        self.duality_gap_ = max(outcome.gap for outcome in outcomes)
+        self.fit_status_ = int(warn_if_unfinished(self, [*outcomes, *trials]))
+
+    def _rebuild(self) -> None:
+        coefficients: Any = self.dual_coef_
+        coefficients = coefficients.toarray() if sparse.issparse(coefficients) else coefficients
+        self._coefficients = np.ascontiguousarray(coefficients.T)
+        self._matrix = self._normals = None
+        vectors = self.support_vectors_
+        if type(self.kernel_) is Linear:
+            if self._shiftable and not sparse.issparse(vectors) and len(vectors):
+                vectors = vectors - vectors.mean(axis=0)  # or a far origin would cancel digits
+            normals = self._normals = self._by_problem() @ vectors
+            (normals.data if sparse.issparse(normals) else normals).flags.writeable = False
+        elif isinstance(self.kernel_, Kernel):
+            self._matrix = KernelMatrix(self.kernel_, vectors, bandwidth_of(self._gamma))
+
+    def _by_problem(self) -> sparse.csr_array:
+        """The coefficients, with a row for each problem and a column for each support vector."""
+        return sparse.csr_array(self._coefficients.T)
+
+    def _read_queries(self, X: Any) -> Any:
+        check_is_fitted(self)
+        if len(self.shape_fit_) == 1:
+            objects = check_objects(X)
+            if objects.ndim == 1:
+                return objects
+            # Sequences that happen to be of one length.
+            return np.fromiter(list(X), dtype=object, count=count_rows(objects))
+        if isinstance(self.kernel_, str) and sparse.issparse(check_rows(X)):
+            raise TypeError(_SPARSE_PRECOMPUTED)
+        return validate_rows(self, X, reset=False)
+
+    def _linear_values(self, X: Matrix) -> Floats:
+        with single_threaded_blas():
+            values = X @ self.coef_.T
+        return np.asarray(values.toarray() if sparse.issparse(values) else values)
+
+    def _expansion(self, X: Any, groups: Indices | None = None) -> Floats:
+        """K(X, support vectors) @ coefficients; with ``groups``, apart for each group of them."""
+        if self._matrix is not None:
+            return self._matrix.dot(
+                X,
+                self._coefficients,
+                groups=groups,
+                n_threads=thread_count(self.n_jobs),
+                progress=self._label(),
+            )
+        edges = np.cumsum([0, len(self.support_)] if groups is None else [0, *self.n_support_])
+        parts = [slice(*ends) for ends in zip(edges[:-1], edges[1:], strict=True)]
+        sums = np.empty((len(X), len(parts), self._coefficients.shape[1]))
+        with single_threaded_blas():
+            for start in range(0, len(X), _PRECOMPUTED_ROWS):
+                rows = slice(start, start + _PRECOMPUTED_ROWS)
+                for group, part in enumerate(parts):
+                    sums[rows, group] = X[rows, self.support_[part]] @ self._coefficients[part]
+        return sums[:, 0] if groups is None else sums
+
+    def _values(self, X: Any) -> NDArray[np.float64]:
+        """The function of a model with one problem, on validated rows."""
+        sums = self._expansion(X) if self._normals is None else self._linear_values(X)
+        return np.asarray(sums[:, 0] + self.intercept_[0])

@@ -1,0 +1,235 @@
+"""Support vector classification, with a price C for errors or a share nu of them."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
+
+from .._saving import public_in
+from .._solvers.kernel_dual import Problem, Solution
+from .._typing import Floats, Indices
+from .._validation import all_or_nothing, check_number
+from ..checks.gate import _callers_level
+from ._base import check_C
+from ._docs import with_shared_docs
+from ._pairs import Pair
+from ._training import bounds
+from ._voting import VotingSVM
+
+
+class _Classifier(VotingSVM):
+    @all_or_nothing
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> _Classifier:
+        """Fit a machine for each pair of classes.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Or the objects that a pairwise kernel takes, or a precomputed square matrix.
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of 2 is the row twice, and 0 is the row left out.
+
+        Returns
+        -------
+        self
+        """
+        X, targets, weights = self._read(X, y, sample_weight)
+        labels, weights = self._set_classes(targets, weights)
+        self._set_kernel(self.gamma, X, weights)
+        self._check_kernel(X, weights)
+        self._fit(X, labels, weights)
+        return self
+
+    def _fit(self, X: Any, labels: Indices, weights: Floats) -> None:
+        self._fit_pairs(X, labels, weights, weights * self.class_weight_[labels])
+
+
+@public_in("kernelrules")
+@with_shared_docs
+class SVC(_Classifier):
+    """The support vector classifier: scikit-learn's model, with any checked kernel.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The price of a row on the wrong side of its margin. A smaller C gives a smoother boundary.
+    class_weight : dict or "balanced", default=None
+        Multiplies C for each class. "balanced" gives each class the same total weight.
+    $kernel
+    $gamma
+    $classifier
+    $solver
+
+    Attributes
+    ----------
+    $classifier_attributes
+    $attributes
+
+    Examples
+    --------
+    >>> from kernelrules import SVC
+    >>> X, y = [[0, 0], [1, 1], [0, 1], [1, 0]], ["even", "even", "odd", "odd"]
+    >>> SVC(C=10).fit(X, y).predict([[0.9, 0.8], [0.1, 0.9]]).tolist()
+    ['even', 'odd']
+    """
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool | str = False,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        class_weight: Mapping[Any, float] | str | None = None,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        kernel_check: str = "auto",
+    ) -> None:
+        self.C = C
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.probability = probability
+        self.tol = tol
+        self.cache_size = cache_size
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.kernel_check = kernel_check
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_C(self.C)
+
+    def _problem(self, pair: Pair, weights: Floats) -> Problem:
+        return pair.problem(bounds(self.C, weights))
+
+
+@public_in("kernelrules")
+@with_shared_docs
+class NuSVC(_Classifier):
+    """The support vector classifier with ``nu`` in place of C, as scikit-learn's is.
+
+    Parameters
+    ----------
+    nu : float, default=0.5
+        In (0, 1]. At most this share of the rows lie on the wrong side of their margin, and at
+        least this share are support vectors.
+    class_weight : dict or "balanced", default=None
+        Has no effect, as in scikit-learn, and a fit warns of that. Use ``sample_weight``.
+    $kernel
+    $gamma
+    $classifier
+    $solver
+
+    Attributes
+    ----------
+    $classifier_attributes
+    $attributes
+
+    Examples
+    --------
+    >>> from kernelrules import NuSVC
+    >>> X, y = [[0, 0], [1, 1], [0, 1], [1, 0]], ["even", "even", "odd", "odd"]
+    >>> NuSVC().fit(X, y).predict([[0.9, 0.8], [0.1, 0.9]]).tolist()
+    ['even', 'odd']
+    """
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool | str = False,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        class_weight: Mapping[Any, float] | str | None = None,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        kernel_check: str = "auto",
+    ) -> None:
+        self.nu = nu
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.probability = probability
+        self.tol = tol
+        self.cache_size = cache_size
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.kernel_check = kernel_check
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_number("nu", self.nu, 0, 1, above=True)
+
+    def _fit(self, X: Any, labels: Indices, weights: Floats) -> None:
+        totals = np.bincount(labels, weights)
+        largest = 2 * totals.min() / (totals.min() + totals.max())
+        if self.nu > largest * (1 + 1e-12):
+            rare, common = self.classes_[[totals.argmin(), totals.argmax()]].tolist()
+            raise ValueError(
+                f"The specified nu is infeasible: class {rare!r} is so much rarer than class "
+                f"{common!r} that nu can be at most {largest:.4g}, and it is {self.nu:g}."
+            )
+        if np.ptp(self.class_weight_) > 0:
+            warnings.warn(
+                "NuSVC ignores class_weight, as scikit-learn's does. To weigh the classes, pass "
+                "sample_weight=sklearn.utils.compute_sample_weight(class_weight, y) to fit.",
+                UserWarning,
+                stacklevel=_callers_level(),
+            )
+        self._fit_pairs(X, labels, weights, weights)
+
+    def _problem(self, pair: Pair, weights: Floats) -> Problem:
+        return pair.problem(weights, self.nu)
+
+    def _scale_and_intercept(self, solution: Solution) -> tuple[float, float]:
+        first, second = solution.levels
+        margin = (second - first) / 2
+        if margin <= 0:
+            if solution.status == "optimal":
+                warnings.warn(
+                    f"At nu={self.nu:g} two classes overlap so much that no margin is left between "
+                    "them, and their decision values mean little. Raise nu, or lower tol.",
+                    ConvergenceWarning,
+                    stacklevel=_callers_level(),
+                )
+            margin = self.tol
+        return 1 / margin, (first + second) / 2 / margin

@@ -1,0 +1,128 @@
+"""Novelty detection: the one-class support vector machine."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import OutlierMixin
+
+from .._engine.gram import Columns
+from .._saving import public_in
+from .._solvers.kernel_dual import Problem, Solution
+from .._typing import Floats, Indices
+from .._validation import all_or_nothing, check_number
+from ._docs import with_shared_docs
+from ._single import SingleProblemSVM
+from ._training import fill
+
+
+@public_in("kernelrules")
+@with_shared_docs
+class OneClassSVM(OutlierMixin, SingleProblemSVM):
+    """Learn the region that holds most of the data, as scikit-learn's class of this name does.
+
+    Parameters
+    ----------
+    nu : float, default=0.5
+        In (0, 1]. At most this share of the rows lie outside the region, and at least this share
+        are support vectors.
+    $kernel
+    $gamma
+    $solver
+
+    Attributes
+    ----------
+    $attributes
+    offset_ : ndarray of shape (1,)
+        ``score_samples`` less ``decision_function``.
+    n_iter_ : int
+        The solver's steps.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from kernelrules import OneClassSVM
+    >>> X = np.random.default_rng(0).normal(size=(500, 2))
+    >>> OneClassSVM(nu=0.1, gamma=0.1).fit(X).predict([[0, 0], [5, 5]])
+    array([ 1, -1])
+    """
+
+    _shiftable = False
+
+    def __init__(
+        self,
+        *,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        nu: float = 0.5,
+        shrinking: bool = True,
+        cache_size: float = 200,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        n_jobs: int | None = None,
+        kernel_check: str = "auto",
+    ) -> None:
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.tol = tol
+        self.nu = nu
+        self.shrinking = shrinking
+        self.cache_size = cache_size
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.kernel_check = kernel_check
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> OneClassSVM:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Or the objects that a pairwise kernel takes, or a precomputed square matrix.
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of 2 is the row twice, and 0 is the row left out.
+
+        Returns
+        -------
+        self
+        """
+        X, _, weights = self._read(X, None, sample_weight)
+        self._fit(X, np.zeros_like(weights), weights)
+        self.offset_ = -self.intercept_
+        return self
+
+    def decision_function(self, X: Any) -> Floats:
+        """A value for each row of X: positive inside the region, and negative outside."""
+        return self._values(self._read_queries(X))
+
+    def score_samples(self, X: Any) -> Floats:
+        """The kernel expansion at each row of X, which is lower for a more unusual row."""
+        return self.decision_function(X) + self.offset_
+
+    def predict(self, X: Any) -> Indices:
+        """1 for each row of X that is inside the region, and -1 for the others."""
+        return np.where(self.decision_function(X) > 0, 1, -1)
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_number("nu", self.nu, 0, 1, above=True)
+
+    def _problem(self, columns: Columns, y: Floats, weights: Floats) -> Problem:
+        start = fill(weights, self.nu * weights.sum())
+        return Problem(columns, y, np.zeros_like(y), weights, start, len(y))
+
+    def _intercept(self, problem: Problem, solution: Solution) -> float:
+        """Moved by at most ``tol``, so that rounding puts no row of the boundary outside."""
+        level = solution.levels[0]
+        outermost = solution.score[solution.beta < problem.high].max(initial=-np.inf)
+        return float(np.clip(outermost + 1e-12 * abs(level), level, level + self.tol))

@@ -1,0 +1,112 @@
+"""One class against one: the dual problem of each pair of classes, on columns that all share."""
+
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from .._engine.gram import Columns
+from .._engine.threads import run_blocks
+from .._solvers.kernel_dual import Problem, Solution, Solver
+from .._typing import Floats, Indices
+from ._training import Outcome, fill
+
+#: Columns that take less than this many nanoseconds to pack are not worth a second thread.
+_LEAST_PACKING = 1e6
+
+
+class Pair(NamedTuple):
+    """The rows of two classes: the first's, which are positive, and then the second's."""
+
+    columns: Columns
+    n_first: int
+
+    @property
+    def rows(self) -> Indices:
+        return self.columns.indices
+
+    @property
+    def signs(self) -> Floats:
+        return np.where(np.arange(len(self.rows)) < self.n_first, 1.0, -1.0)
+
+    def problem(self, limits: Floats, nu: float | None = None) -> Problem:
+        """C-SVC with these bounds on the multipliers, or nu-SVC with these weights."""
+        signs, n = self.signs, self.n_first
+        low, high = np.minimum(signs * limits, 0), np.maximum(signs * limits, 0)
+        if nu is None:
+            return Problem(self.columns, signs, low, high, np.zeros_like(signs), len(signs))
+        # A fold may have a little less of a class than nu asks for.
+        each = min(nu * limits.sum() / 2, limits[:n].sum(), limits[n:].sum())
+        start = np.concatenate([fill(limits[:n], each), -fill(limits[n:], each)])
+        return Problem(self.columns, np.zeros_like(signs), low, high, start, n)
+
+
+class Classes:
+    """The rows of positive weight, class by class. Every label from 0 up has some."""
+
+    def __init__(self, solver: Solver, labels: Indices, weights: Floats, raw: bool = False) -> None:
+        rows = np.flatnonzero(weights)
+        self.rows = rows[np.argsort(labels[rows], kind="stable")]
+        self.counts = np.bincount(labels[rows])
+        members = np.split(self.rows, np.cumsum(self.counts)[:-1])
+        gram = solver.gram
+        self._columns: dict[int, Columns] = {}
+
+        def pack(label: int) -> None:
+            self._columns[label] = gram.columns(members[label], gram.has_single, raw=raw)
+
+        threaded = gram.threaded and 200 * gram.cost * len(rows) > _LEAST_PACKING
+        run_blocks(pack, len(members), solver.n_threads if threaded else 1)
+
+    def pair(self, first: int, second: int) -> Pair:
+        return Pair(self._columns[first] + self._columns[second], int(self.counts[first]))
+
+
+class Table:
+    """One classifier's pairs, and their results in LIBSVM's layout.
+
+    A row of class i has its coefficient against class j in line j - 1 if j > i, else in line j.
+    ``priced`` are the weights with the classes' factors in them. A class may have no weight here,
+    and is then left out. ``folds`` are for the probabilities.
+    """
+
+    def __init__(
+        self, classes: Classes, weights: Floats, priced: Floats, folds: Indices | None
+    ) -> None:
+        self.classes, self.weights, self.priced, self.folds = classes, weights, priced, folds
+        starts = np.cumsum(classes.counts) - classes.counts
+        present = np.maximum.reduceat(weights[classes.rows], starts) > 0
+        self.present = np.flatnonzero(present).tolist()
+        self._pairs = list(combinations(range(len(self.present)), 2))
+        self._edges = np.cumsum([0, *classes.counts[present]])
+        self._rows = classes.rows[present.repeat(classes.counts)]
+        self._coefficients = np.zeros((len(self.present) - 1, len(self._rows)))
+        self._intercepts = np.zeros(len(self._pairs))
+        self.sigmoids = np.zeros((len(self._pairs), 2))
+        self.outcomes = [Outcome("optimal", 0, 0, 0)] * len(self._pairs)
+        #: Of the problems that were solved only for their held-out values.
+        self.trials: list[Outcome] = []
+
+    def sizes(self) -> list[int]:
+        """Each pair's number of rows."""
+        counts = np.diff(self._edges).tolist()
+        return [counts[i] + counts[j] for i, j in self._pairs]
+
+    def pair(self, index: int) -> Pair:
+        return self.classes.pair(*(self.present[side] for side in self._pairs[index]))
+
+    def enter(self, index: int, solution: Solution, scale: float, intercept: float) -> None:
+        (i, j), edges, beta = self._pairs[index], self._edges, solution.beta * scale
+        n_first = edges[i + 1] - edges[i]
+        self._coefficients[j - 1, edges[i] : edges[i + 1]] = beta[:n_first]
+        self._coefficients[i, edges[j] : edges[j + 1]] = beta[n_first:]
+        self._intercepts[index], self.outcomes[index] = intercept, Outcome.of(solution)
+
+    def expansion(self) -> tuple[Indices, Indices, Floats, Floats]:
+        """``support_``, ``n_support_``, ``dual_coef_`` and ``intercept_``."""
+        used = np.flatnonzero(self._coefficients.any(axis=0))
+        # With two classes, scikit-learn makes the second one positive.
+        sign = -1 if len(self._pairs) == 1 else 1
+        dual_coef = np.ascontiguousarray(sign * self._coefficients[:, used])
+        n_support = np.diff(np.searchsorted(used, self._edges))
+        return self._rows[used], n_support, dual_coef, sign * self._intercepts

@@ -1,0 +1,45 @@
+"""The fit of the machines that are one dual problem: regression and novelty detection."""
+
+from typing import Any
+
+import numpy as np
+
+from .._engine.gram import Columns
+from .._solvers.kernel_dual import Problem, Solution, Solver
+from .._typing import Floats
+from ._base import BaseSVM
+from ._training import Outcome, run_tasks
+
+
+class SingleProblemSVM(BaseSVM):
+    """A subclass states its problem."""
+
+    def _problem(self, columns: Columns, y: Floats, weights: Floats) -> Problem:
+        raise NotImplementedError
+
+    def _intercept(self, problem: Problem, solution: Solution) -> float:
+        n_groups = 1 if problem.split == len(solution.beta) else 2
+        return float(np.mean(solution.levels[:n_groups]))
+
+    def _fit(self, X: Any, y: Floats, weights: Floats) -> None:
+        self._set_kernel(self.gamma, X, weights)
+        self._check_kernel(X, weights)
+        solver, origin = self._solver(X, weights)
+        rows = np.flatnonzero(weights)
+        # The intercept takes up the targets' level, which would cost the scores their digits.
+        level = np.median(y[rows])
+        columns = solver.gram.columns(rows, solver.gram.has_single)
+        problem = self._problem(columns, y[rows] - level, weights[rows])
+        solutions: list[Solution] = []
+
+        def solve(_: int, solver: Solver) -> None:
+            solutions.append(solver.solve(problem))
+
+        run_tasks(solve, [len(rows)], solver, self._label())
+        (solution,) = solutions
+        beta = solution.beta.reshape(-1, len(rows)).sum(axis=0)
+        intercept = np.array([level + self._intercept(problem, solution)])
+        used = np.flatnonzero(beta)
+        self._set_expansion(X, rows[used], [len(used)], beta[None, used], intercept, origin)
+        self.n_iter_ = solution.steps
+        self._set_report(solver, [Outcome.of(solution)])

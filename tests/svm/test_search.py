@@ -1,0 +1,141 @@
+import pickle
+import warnings
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn import svm
+from sklearn.datasets import make_classification, make_moons
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, ShuffleSplit
+
+from kernelrules import SVC, SVCCV, gram
+from kernelrules.kernels import Gaussian, Matern32
+
+pytestmark = pytest.mark.filterwarnings("ignore:The best point is on the edge")
+CS, GAMMAS = [10.0, 0.3, 300.0], [0.01, 0.3, 0.05]
+
+
+def data(n_classes=3, d=6):
+    return make_classification(
+        450,
+        d,
+        n_informative=4,
+        n_classes=n_classes,
+        weights=[0.5, 0.3, 0.2][: n_classes - 1],
+        flip_y=0.1,
+        random_state=0,
+    )
+
+
+@pytest.mark.parametrize(
+    "search, parameters",
+    [
+        ({}, {}),
+        (
+            {"scoring": "f1_macro", "cv": ShuffleSplit(2, random_state=0)},
+            {"class_weight": "balanced"},
+        ),
+        ({"scoring": lambda model, X, y: model.decision_function(X).std(), "cv": 2}, {}),
+        ({"cv": GroupKFold(3)}, {"kernel": "poly", "degree": 2, "coef0": 1}),
+        ({"cv": [(np.arange(300).repeat(2), np.arange(300, 450))]}, {"break_ties": True}),
+    ],
+)
+def test_the_results_are_grid_searchs(search, parameters):
+    X, y = data()
+    groups = {"groups": np.arange(len(X)) % 7} if isinstance(search.get("cv"), GroupKFold) else {}
+    Cs = CS[:2] if parameters.get("kernel") else CS
+    ours = SVCCV(Cs=Cs, gammas=GAMMAS, tol=1e-7, **search, **parameters).fit(X, y, **groups)
+    theirs = GridSearchCV(svm.SVC(tol=1e-7, **parameters), {"C": Cs, "gamma": GAMMAS}, **search)
+    theirs.fit(X, y, **groups)
+    assert list(ours.cv_results_) == [key for key in theirs.cv_results_ if "time" not in key]
+    assert ours.cv_results_["params"] == theirs.cv_results_["params"]
+    for key in ours.cv_results_.keys() - {"params"}:
+        expected = np.asarray(theirs.cv_results_[key], dtype=float)
+        np.testing.assert_allclose(ours.cv_results_[key], expected, atol=1e-5)
+    assert {"C": ours.C_, "gamma": ours.gamma_} == ours.best_params_ == theirs.best_params_
+    assert ours.best_score_ == pytest.approx(theirs.best_score_, abs=1e-5)
+    ours.set_params(scoring=None)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(ours)).predict(X), theirs.predict(X))
+
+
+@pytest.mark.parametrize(
+    "kernel, form, d",
+    [
+        ("rbf", np.asarray, 100),
+        ("matern32", sparse.csr_array, 40),
+        (Gaussian() + Matern32(), np.asarray, 6),
+        ("linear", np.asarray, 6),
+        ("precomputed", gram, 6),
+    ],
+)
+def test_shared_values_give_each_models_own_scores(kernel, form, d):
+    X, y = data(2, d)
+    X = form(X / np.sqrt(d))
+    settings = {"kernel": kernel, "tol": 1e-8}
+    search = {"cv": 3, "scoring": "roc_auc"}
+    ours = SVCCV(Cs=CS[:2], gammas=[0.1, 1], **search, **settings).fit(X, y)
+    theirs = GridSearchCV(SVC(**settings), {"C": CS[:2], "gamma": ours.gammas_}, **search).fit(X, y)
+    found, expected = (model.cv_results_["mean_test_score"] for model in (ours, theirs))
+    np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+def test_distances_are_computed_once_for_the_whole_grid():
+    X, y = data(2, 300)
+    search = SVCCV(Cs=[1e-3, 1e-2], gammas=[1e-4, 1e-3, 1e-2], cv=4, shrinking=False).fit(X, y)
+    # Each of the 24 fits needs most of the matrix in float32, and checks its margin in float64.
+    assert search.cache_info_.hits > 24 * len(X)
+
+
+def test_a_fold_that_lacks_a_class_and_a_scorer_of_probabilities():
+    X, y = data()
+    X, y = X[np.argsort(y)], np.sort(y)
+    grid, cv = (
+        {"C": CS[:2], "gamma": [0.1]},
+        [
+            (np.flatnonzero(y != 1), np.arange(450)),
+            *KFold(2, shuffle=True, random_state=0).split(X),
+        ],
+    )
+    ours = SVCCV(Cs=CS[:2], gammas=[0.1], cv=cv, tol=1e-7).fit(X, y)
+    theirs = GridSearchCV(svm.SVC(tol=1e-7), grid, cv=cv).fit(X, y)
+    assert ours.best_score_ == pytest.approx(theirs.best_score_)
+    settings = {"probability": True, "random_state": 0, "tol": 1e-7}
+    search = {"scoring": "neg_log_loss", "cv": 3}
+    ours = SVCCV(Cs=CS[:2], gammas=[0.1], **search, **settings).fit(X, y)
+    theirs = GridSearchCV(SVC(**settings), grid, **search).fit(X, y)
+    assert ours.best_score_ == pytest.approx(theirs.best_score_, abs=1e-4)
+
+
+def test_the_default_grid_follows_the_scale_and_not_the_threads():
+    X, y = make_moons(300, noise=0.3, random_state=0)
+    plain, scaled = SVCCV(n_jobs=1).fit(X, y), SVCCV(n_jobs=2).fit(X * 1024, y)
+    assert scaled.gamma_ * 1024**2 == pytest.approx(plain.gamma_)
+    for key in "mean_test_score", "rank_test_score":
+        np.testing.assert_array_equal(plain.cv_results_[key], scaled.cv_results_[key])
+
+
+def test_the_edge_of_the_grid():
+    X, y = make_moons(300, noise=0.2, random_state=0)
+    with pytest.warns(UserWarning, match="gamma=0.3 is the largest of gammas"):
+        SVCCV(Cs=[10], gammas=[0.001, 0.01, 0.3]).fit(X, y)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        SVCCV(Cs=[10], gammas=[0.001, 1, 1e4]).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    "parameters, cause",
+    [
+        ({"Cs": []}, "Cs must"),
+        ({"Cs": [1, -1]}, "Each of Cs must"),
+        ({"gammas": "wide"}, "gammas must"),
+        ({"scoring": "acuracy"}, "scoring"),
+        ({"scoring": ["accuracy", "f1"]}, "one scorer"),
+        ({"scoring": lambda *_: np.nan}, "NaN at every point"),
+        ({"cv": []}, "no splits"),
+        ({"cv": [([0], [1])]}, "fewer than two classes"),
+    ],
+)
+def test_refusals(parameters, cause):
+    with pytest.raises(ValueError, match=cause):
+        SVCCV(**{"Cs": [1], "gammas": [1], **parameters}).fit(*data())
