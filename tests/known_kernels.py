@@ -5,6 +5,7 @@ import math
 import numpy as np
 from scipy import special
 
+from kernelrules import check_mercer, check_regularity
 from kernelrules.kernels import PairwiseKernel, RadialKernel, WindowKernel
 
 ALL = np.inf
@@ -106,7 +107,7 @@ PROFILES = {
     "wendland 1,1": (lambda r: plus(1 - r) ** 3 * (3 * r + 1), 1, ALL),
     "wendland 3,1": (lambda r: plus(1 - r) ** 4 * (4 * r + 1), 3, ALL),
     "wendland 3,3": (lambda r: plus(1 - r) ** 8 * (32 * r**3 + 25 * r * r + 8 * r + 1), 3, ALL),
-    "wendland expanded": (lambda r: (1 - 10 * r**2 + 20 * r**3 - 15 * r**4 + 4 * r**5) * (r < 1), 3, ALL),
+    "wendland expanded": (lambda r: np.polyval([4, -15, 20, -10, 0, 1], r) * (r < 1), 3, ALL),
     "cauchy": (lambda r: 1 / (1 + r * r), ALL, 1),
     "cauchy^5": (lambda r: (1 + r * r) ** -5.0, ALL, 9),
     "inverse multiquadric": (lambda r: 1 / np.sqrt(1 + r * r), ALL, 0),
@@ -127,9 +128,9 @@ PROFILES = {
     "matern 2.5": (lambda r: (1 + r + r * r / 3) * np.exp(-r), ALL, ALL),
     "matern 30": (matern(30), ALL, ALL),
     "(1 - exp(-r))/r": (at_zero(lambda r: (1 - np.exp(-r)) / r), ALL, 0),
-    "fejer": (at_zero(lambda r: 2 * (1 - np.cos(r)) / r**2), 3, 1),
+    "fejer": (at_zero(lambda r: 2 * (1 - np.cos(r)) / r**2), 5, 1),
     "sinc": (lambda r: np.sinc(r / np.pi), 3, "i"),
-    "sinc²": (lambda r: np.sinc(r) ** 2, 3, 1),
+    "sinc²": (lambda r: np.sinc(r) ** 2, 5, 1),
     "ball wave": (at_zero(lambda r: 3 * (np.sin(r) - r * np.cos(r)) / r**3), 5, "i"),
     "cos": (np.cos, 1, "i"),
     "j0": (special.j0, 2, "i"),
@@ -142,7 +143,7 @@ PROFILES = {
     "narrow flaw": (lambda r: 0.01 * np.exp(-((r * 1e6) ** 3)) + gauss(r), 0, ALL),
     "wide flaw": (lambda r: gauss(r) + 1e-3 * plus(1 - (r / 1e6) ** 2), None, ALL),
     "narrow triangle": (lambda r: plus(1 - r * 1e5) + gauss(r), 1, ALL),
-    "difference": (lambda r: gauss(r) - 1e-3 * gauss(r / 10), 2, "i"),
+    "difference": (lambda r: gauss(r) - 2e-3 * gauss(r / 10), 2, "i"),
     "far dip": (lambda r: gauss(r) - 1e-3 * gauss((r - 20) * 10), 0, "i"),
     "near dip": (lambda r: gauss(r) - 2 * gauss((r - 0.01) * 2e3), 0, "i"),
     "ring": (lambda r: 1.0 * ((r >= 1) & (r <= 2)), 0, "ii"),
@@ -170,6 +171,10 @@ PROFILES = {
     "float32 powered 3": (single(lambda r: np.exp(-(r**3))), 0, ALL),
     "rounded gaussian": (lambda r: gauss(r).round(8), ALL, ALL),
 }  # fmt: skip
+
+# Just past their last dimension these fail by less than their rounding: the transform dips to no
+# more than 2e-18 of its height, or 2e-10 in float32. In these dimensions the failure must show.
+FIRST_VISIBLE = {"askey 6": 14, "wendland 3,3": 6, "float32 wendland": 5}
 
 
 def stretch(U):
@@ -203,7 +208,7 @@ WINDOWS = {
     "lopsided": (lambda U: gauss(norm(U)) * (1 + 0.5 * np.tanh(U[..., -1])), 0, ALL),
     "one-sided": (lambda U: gauss(norm(U)) * (U[..., -1] >= 0), 0, "ii"),
     "hollow": (lambda U: norm(U) * gauss(norm(U)), 0, "ii"),
-    "negative corner": (lambda U: gauss(norm(U)) * (1 - 2.0 * (U[..., 0] * U[..., -1] < -0.3)), None, None),
+    "negative corner": (lambda U: gauss(norm(U)) * np.sign(U[..., 0] * U[..., -1] + 0.3), 0, "i"),
 }  # fmt: skip
 
 
@@ -258,3 +263,18 @@ def confirm_regularity(kernel, report):
         U *= report.radius * np.linspace(0, 1, 200)[:, None] / norm(U)[:, None]
         assert report.radius > 0
         assert 0 < report.beta <= kernel.window(U).min()
+
+
+def assert_mercer(kernel, dim, sound):
+    """The verdict of the search, with its witness confirmed."""
+    report = check_mercer(kernel, dim)
+    assert report.verdict == ("passed" if sound else "refuted"), report
+    if not sound:
+        confirm_mercer_witness(kernel, report)
+    return report
+
+
+def assert_regularity(kernel, dim, failed):
+    report = check_regularity(kernel, dim)
+    assert (report.verdict, report.failed) == ("refuted" if failed else "passed", failed), report
+    confirm_regularity(kernel, report)

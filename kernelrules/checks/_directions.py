@@ -59,6 +59,40 @@ class Star:
             if np.linalg.norm(best) > 1e-6 * start:
                 self._add(best, 1)
 
+    def quadratic_form(self) -> Floats | None:
+        """The matrix A, if K(u) is the first axis's function of √(uᵀAu)."""
+        first, cloud = self.axes[0], self.cloud[:256]
+        tolerance = (1e-7 + 100 * self.noise) * self.height
+
+        def fits(form: Floats) -> bool:
+            radial = first(np.sqrt(np.abs(((cloud @ form) * cloud).sum(axis=1))))
+            return bool(np.abs(radial - self.values[:256]).max() <= tolerance)
+
+        if fits(form := np.eye(self.dim)):
+            return form
+        if self.dim > 32:
+            return None
+        lengths = self._reach(form, first.widths[0])
+        i, j = np.triu_indices(self.dim, 1)
+        axes = np.diag(lengths)
+        form[i, j] = form[j, i] = self._reach(axes[i] + axes[j], 1) ** -2 / 2 - 1
+        form *= np.outer(lengths[0] / lengths, lengths[0] / lengths)
+        return form if fits(form) else None
+
+    def _reach(self, directions: Floats, guess: float) -> Floats:
+        """The multiple of each direction at which K first falls to one level, by bisection."""
+        first = self.axes[0]
+        level = first.origin - 0.3 * (first.origin - first.f.min())
+
+        def below(logs: Any) -> Any:
+            return window_at(self.kernel, np.reshape(np.exp(logs), (-1, 1)) * directions) < level
+
+        grid = np.linspace(-30, 30, 121) + np.log(guess)
+        high = grid[np.array([below(t) | (t == grid[-1]) for t in grid]).argmax(axis=0)]
+        for step in 0.5 ** np.arange(2, 48):
+            high = np.where(below(high - step), high - step, high)
+        return np.asarray(np.exp(high))
+
     def _axis(self, index: int) -> Floats:
         return np.eye(1, self.dim, index)[0]
 
@@ -114,3 +148,9 @@ class Star:
         cloud *= lengths / np.linalg.norm(cloud, axis=1, keepdims=True)
         reach = np.log10(4 * self.dim**0.5)
         return cloud * 10 ** self._random.uniform(-1, reach, (len(cloud), 1))
+
+
+def is_singular(form: Floats) -> bool:
+    """Whether a quadratic form is zero in some direction, whatever the units of the axes."""
+    units = np.sqrt(form.diagonal())
+    return bool(np.linalg.eigvalsh(form / np.outer(units, units))[0] < 1e-11)

@@ -6,14 +6,14 @@ FFT give cᵀGc for every tapered wave c, exactly: a negative value is a witness
 
 from collections.abc import Callable, Iterable
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import fft, linalg
 
 from .._typing import Floats
 
-#: K at each row of lattice coordinates.
+#: K at each row of lattice coordinates. NaN means unknown, and such a lattice is left out.
 Slice = Callable[[Floats], Floats]
 
 #: A real violation survives these changes of scale. One fitted to rounding errors does not.
@@ -43,7 +43,8 @@ class Lattices:
         trials = []
         for spacing in spacings:
             G = linalg.toeplitz(self._at(spacing * steps))
-            trials.append((np.linalg.eigvalsh(G)[0], spacing, G))
+            if np.isfinite(G).all():
+                trials.append((np.linalg.eigvalsh(G)[0], spacing, G))
         for lowest, spacing, G in self._promising(trials, side):
             # Few points make the best witness, so give up some of the violation for them.
             for count in (3, 4, 6, 8, 12, 16, 24, 32, side):
@@ -53,6 +54,28 @@ class Lattices:
             if found := self._confirm(vectors[:, 0], spacing):
                 return found
         return None
+
+    def across(self, place: float, spacing: float) -> Violation | None:
+        """The best violation on two short runs of points, ``place`` apart.
+
+        A Mercer kernel is nowhere rougher than at the origin, and this compares the two.
+        """
+        steps = np.arange(24.0)
+
+        def gram(step: float) -> tuple[Floats, Floats]:
+            points = np.append(step * steps, place + step * (steps + 0.37))[:, None]
+            return points, self._at((points - points.T).reshape(-1, 1)).reshape(48, 48)
+
+        points, G = gram(spacing)
+        if not np.isfinite(G).all():
+            return None
+        values, vectors = np.linalg.eigh(G)
+        value, c = values[0], vectors[:, 0]
+        if not value < -self._tolerance(len(c)):
+            return None
+        if any(not c @ gram(factor * spacing)[1] @ c < 0.5 * value for factor in _JITTER):
+            return None
+        return Violation(float(value * self.height), points, c)
 
     def waves(self, side: int, spacings: Iterable[float]) -> Violation | None:
         """The best violation among tapered waves on a lattice of ``side`` points each way."""
@@ -85,16 +108,16 @@ class Lattices:
         return None
 
     def _at(self, coordinates: Floats) -> Floats:
-        return np.nan_to_num(self._values(coordinates) / self.height, nan=0, posinf=0, neginf=0)
+        return self._values(coordinates) / self.height
 
     def _outer(self, factor: Floats) -> Floats:
         return reduce(np.multiply.outer, [factor] * self.dim)
 
-    def _offsets(self, side: int) -> Floats:
+    def _offsets(self, side: int) -> Any:
         return np.indices((2 * side - 1,) * self.dim).reshape(self.dim, -1).T - (side - 1.0)
 
     def _tolerance(self, count: int) -> float:
-        return 1e-9 + 8 * np.sqrt(count) * self.noise
+        return 1e-9 + 3 * count * self.noise
 
     def _promising(self, trials: list[tuple], count: int) -> list[tuple]:
         """The lowest few trials beyond rounding, and the finest few: far out, noise can win."""
@@ -109,9 +132,9 @@ class Lattices:
         overlap = fft.fftshift(fft.irfftn(np.abs(fft.rfftn(c, shape)) ** 2, shape)).ravel()
         offsets = spacing * self._offsets(side)
         value = overlap @ self._at(offsets)
-        if not value < -self._tolerance(c.size):
+        if not -np.inf < value < -self._tolerance(c.size):
             return None
         if any(not overlap @ self._at(factor * offsets) < 0.5 * value for factor in _JITTER):
             return None
-        points = spacing * np.indices(c.shape).reshape(self.dim, -1).T
+        points = spacing * np.indices(c.shape, dtype=np.float64).reshape(self.dim, -1).T
         return Violation(float(value * self.height), points, c.ravel())

@@ -10,10 +10,10 @@ from .._typing import Floats
 from ..kernels import RadialKernel
 from ..kernels._base import KernelFailure
 from ._declarations import survey_radial
-from ._directions import Star
+from ._directions import Star, is_singular
 from ._fourier import HIGHEST_DIMENSION, Dip, Transforms, looks_like_a_gaussian_mixture
 from ._lattice import Lattices, Violation
-from ._ray import Ray, window_at
+from ._ray import Ray, peaks, window_at
 from .reports import CheckReport, MercerWitness, embed, not_finite, not_positive, not_symmetric
 
 #: A kernel refuted in one dimension is refuted in all higher ones, and most clearly in a low one.
@@ -99,7 +99,7 @@ def _ladder(widths: Iterable[float], low: float, high: float, per_decade: float)
 
 
 def _lattices(ray: Ray, dim: int) -> Lattices:
-    return Lattices(lambda at: ray(np.linalg.norm(at, axis=1)), dim, ray.height, ray.noise)
+    return Lattices(lambda at: ray.trusted(np.linalg.norm(at, axis=1)), dim, ray.height, ray.noise)
 
 
 def _on_a_line(ray: Ray, effort: float) -> Iterator[Violation | None]:
@@ -107,6 +107,24 @@ def _on_a_line(ray: Ray, effort: float) -> Iterator[Violation | None]:
     yield line.eigenvectors(64, _ladder(ray.widths, 1e-3, 10, 12 * effort))
     if effort >= 0.5:
         yield line.waves(512, _ladder(ray.widths, 3e-3, 3, 4 * effort))
+    if effort >= 1:
+        for place, step in _sharp_features(ray):
+            yield line.across(place, step)
+
+
+def _sharp_features(ray: Ray) -> Iterator[tuple[float, float]]:
+    """The places of jumps, kinks and thin bumps, ever more exactly, each with its step."""
+    r = np.geomspace(1e-2 * min(ray.widths), 1e3 * max(ray.widths), 4096)
+    rough = np.abs(np.diff(ray.trusted(r), 8))
+    tops = peaks(np.nan_to_num(rough))
+    tops = tops[rough[tops] > (1e-8 + 1e3 * ray.noise) * ray.height]
+    for top in tops[np.argsort(-rough[tops])[:3]] + 4:
+        place, step = r[top], (r[top + 1] - r[top]) / 2
+        while step > 1e-9 * place:
+            near = place + step * np.arange(-16, 17)
+            place = near[np.abs(np.diff(ray(near), 4)).argmax() + 2]
+            yield place, step
+            step /= 4
 
 
 def _near_dip(ray: Ray, dim: int, dip: Dip) -> Iterator[Violation | None]:
@@ -130,7 +148,7 @@ def _by_fourier(ray: Ray, dim: int | None) -> CheckReport:
     """The verdict on a radial kernel that no points on a line refute."""
     transforms = Transforms(ray)
     low = min(dim or 2, 2)
-    if dip := transforms.dip(low):
+    if dip := transforms.dip(low, thorough=low == dim):
         if found := _strongest(_near_dip(ray, low, dip), ray.height):
             return not_positive(embed(found.points, dim), found.coefficients, found.value)
         if dim == low:
@@ -144,7 +162,7 @@ def _by_fourier(ray: Ray, dim: int | None) -> CheckReport:
     ladder = [step for step in _LADDER[: 1 if mixture else None] if step < top]
     ladder += [top] if top > 2 else []
     for step in ladder:
-        if high := transforms.dip(step):
+        if high := transforms.dip(step, thorough=step in (3, top)):
             witness = MercerWitness(dim=step, frequency=high.frequency, damping=high.damping)
             reason = "A Mercer kernel's Fourier transform is nowhere negative (Bochner)."
             return CheckReport("refuted", reason, "positivity", witness)
@@ -156,8 +174,9 @@ def _by_fourier(ray: Ray, dim: int | None) -> CheckReport:
         reason = f"{_NONE_FOUND} Its Fourier transform was nowhere negative."
         return CheckReport("passed", reason, searched=searched)
     reason = (
-        "No witness was found, but it is not a mixture of Gaussians, so it fails in some "
-        f"dimension. The Fourier test reaches only dimension {HIGHEST_DIMENSION}."
+        "No witness was found, but it does not look like a mixture of Gaussians, so it probably "
+        "fails in some dimension. The Fourier test was clear only up to dimension "
+        f"{1 if dip else top}."
     )
     return CheckReport("undecided", reason, searched=searched)
 
@@ -199,47 +218,21 @@ def _positive(star: Star) -> CheckReport:
     if found := _strongest(_in_slices(star), star.height):
         return not_positive(found.points, found.coefficients, found.value)
     searched = "; lattices on those lines and in slices through the origin"
-    first = star.axes[0]
-    lengths = _ellipse(star)
-    if lengths is None:
+    form = star.quadratic_form()
+    if form is None or is_singular(form):
         return CheckReport("passed", _NONE_FOUND, searched=searched)
-    # The window is a radial kernel, perhaps stretched along the axes, so the Fourier test applies.
-    report = _by_fourier(first, star.dim)
+    # The window is a radial kernel after a linear map, so the Fourier test applies.
+    report = _by_fourier(star.axes[0], star.dim)
     witness: Any = report.witness
     if witness and witness.points is not None:
-        return replace(report, witness=replace(witness, points=witness.points * lengths))
-    if witness and np.ptp(lengths) > 1e-6:
+        points = np.linalg.solve(np.linalg.cholesky(form).T, witness.points.T).T
+        return replace(report, witness=replace(witness, points=points))
+    if witness and not np.allclose(form, np.eye(star.dim)):
         reason = (
-            f"{report.reason} The witness is for K with each axis stretched to match the first."
+            " K is a linear image of the radial kernel along its first axis, which has this dip."
         )
-        return replace(report, reason=reason)
+        return replace(report, reason=report.reason + reason)
     return report
-
-
-def _ellipse(star: Star) -> Floats | None:
-    """Lengths l, if K(u) is the first axis's function of ‖u / l‖."""
-    first, tolerance = star.axes[0], (1e-7 + 100 * star.noise) * star.height
-
-    def fits(lengths: Floats) -> bool:
-        cloud = star.cloud[:256]
-        radial = first(np.linalg.norm(cloud / lengths, axis=1))
-        return bool(np.abs(radial - star.values[:256]).max() <= tolerance)
-
-    if fits(lengths := np.ones(star.dim)):
-        return lengths
-    if star.dim > 100:
-        return None
-    # Bisect, on every axis at once, for the radius where K first falls to one level.
-    level = first.origin - 0.3 * (first.origin - first.f.min())
-    axes, logs = np.eye(star.dim), np.linspace(-46, 46, 185) + np.log(first.widths[0])
-    below = np.array([window_at(star.kernel, np.exp(t) * axes) < level for t in logs])
-    high = logs[below.argmax(axis=0)]
-    for step in 0.5 ** np.arange(2, 46):
-        high = np.where(
-            window_at(star.kernel, np.exp(high - step) * axes) < level, high - step, high
-        )
-    lengths = np.exp(high - high[0])
-    return lengths if fits(lengths) else None
 
 
 def _in_slices(star: Star) -> Iterator[Violation | None]:

@@ -42,7 +42,7 @@ def as_rows(X: Any) -> tuple[Any, int | None]:
 def search(kernel: Kernel, dim: int | None, X: Any) -> CheckReport:
     """Look for a witness among the rows ``X``, or else among generated vectors."""
     if X is not None:
-        sample = _take(X, _choose(X))
+        sample = sample_rows(X)
         report = _examine(kernel, sample) or CheckReport("passed", _PASSED)
         return replace(report, searched=f"{count_rows(sample)} of the {count_rows(X)} rows given")
     dims = [1, 2, 5] if dim is None else [dim]
@@ -82,7 +82,13 @@ def _generated(dim: int) -> Iterator[Floats]:
             yield 10**exponent / np.sqrt(dim) * points
 
 
-def _take(X: Any, rows: Indices) -> Any:
+def sample_rows(X: Any) -> Any:
+    """As many of the rows as a check can afford."""
+    return take_rows(X, _choose(X))
+
+
+def take_rows(X: Any, rows: Indices) -> Any:
+    """These rows of an array or a list."""
     return [X[row] for row in rows] if isinstance(X, list) else X[rows]
 
 
@@ -108,7 +114,7 @@ def _examine(kernel: Kernel, points: Any) -> CheckReport | None:
     G = kernel._matrix(points, points, 1.0)
     if not np.isfinite(G).all():
         i, j = np.argwhere(~np.isfinite(G))[0]
-        return not_finite(_take(points, np.array([i, j])), G[i, j])
+        return not_finite(take_rows(points, np.array([i, j])), G[i, j])
     top = np.abs(G).max()
     if not top > 1e-290:
         return None
@@ -125,7 +131,7 @@ def _examine(kernel: Kernel, points: Any) -> CheckReport | None:
     noise = _noise(kernel, points) / scale
     if skew.max() > 10 * precision * np.abs(H).max() + 10 * np.abs(noise).max():
         i, j = np.unravel_index(skew.argmax(), skew.shape)
-        return not_symmetric(_take(points, np.array([i, j])), G[i, j], G[j, i])
+        return not_symmetric(take_rows(points, np.array([i, j])), G[i, j], G[j, i])
     doubt = precision * max(lowest[-1], 10) + 4 * np.linalg.norm(noise, 2)
     if lowest[0] >= -doubt:
         return None
@@ -138,7 +144,7 @@ def _examine(kernel: Kernel, points: Any) -> CheckReport | None:
             break
     c = part[:, 0] / sizes[rows] * sizes.min()
     c /= np.linalg.norm(c)
-    return not_positive(_take(points, rows), c, c @ G[np.ix_(rows, rows)] @ c)
+    return not_positive(take_rows(points, rows), c, c @ G[np.ix_(rows, rows)] @ c)
 
 
 def _noise(kernel: Kernel, points: Any) -> Floats:

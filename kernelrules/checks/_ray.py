@@ -7,6 +7,7 @@ on paper can cancel near the origin or overflow far from it, and neither is evid
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from .._typing import Floats
 from ..kernels._base import KernelFailure
@@ -41,10 +42,15 @@ class Ray:
         self.r = 10.0 ** (steps / density)
         self.f = self._raw_or_nan(self.r)
         self.noise = float(np.finfo(float).eps)
+        self.residue = 0.0
         self._measure()
-        self._drop_overflow()
-        self._drop_cancellation()
-        self._measure()
+        if 0 < abs(self.origin) < np.inf:
+            self._drop_inner_overflow()
+            self._drop_outer_overflow()
+            self._drop_cancellation()
+            self._measure()
+        elif self.origin == 0:
+            self._drop_outer_overflow()
         self.noise = max(self.noise, self._measure_noise())
         self._drop_residue()
         self._refine()
@@ -74,6 +80,12 @@ class Ray:
     def __call__(self, r: Floats) -> Floats:
         """The values at any radii, continued as a constant past the ends of the trusted range."""
         return self.raw(np.where(r > 0, np.clip(r, self.r[0], self.r[-1]), 0))
+
+    def trusted(self, r: Floats) -> Floats:
+        """The values at any radii, with NaN where nothing is known of them."""
+        settled = abs(self.f[-1]) <= self.rounding * self.height
+        unknown = ((r > 0) & (r < self.r[0])) | ((r > self.r[-1]) & (not settled))
+        return np.where(unknown, np.nan, self(r))
 
     def point(self, r: Any, dim: int | None) -> Floats:
         """The offsets at these radii."""
@@ -125,7 +137,7 @@ class Ray:
         bins = f[at] / self.height
         moves = np.where(np.isfinite(self.f[at]).all(axis=1), np.ptp(bins, axis=1), 0)
         moves = moves if moves.any() else np.ptp(bins, axis=1)
-        nearby = np.lib.stride_tricks.sliding_window_view(np.pad(moves, 2), 5).max(axis=1)
+        nearby = _local_maxima(np.pad(moves, 2), 5)
         stands_out = np.flatnonzero((moves >= 0.7 * nearby) & (moves > 1e-10))
         found = []
         for run in np.split(stands_out, np.flatnonzero(np.diff(stands_out) > 2) + 1):
@@ -135,88 +147,92 @@ class Ray:
                 found.append((-round(moves[best], 9), float(self.r[at[best, halfway]])))
         self.widths = [width for _, width in sorted(found)[:4]] or self.widths
 
-    def _drop_overflow(self) -> None:
-        """Leave out the ends of the range, where the formula breaks down."""
-        if not self.height or not np.isfinite(self.origin):
+    def _drop_inner_overflow(self) -> None:
+        """Near the origin a formula such as r^ν·K_ν(r) ends in 0·∞, after it has settled."""
+        first = int(np.isfinite(self.f).argmax())
+        if not first or not (self.overflows(self.r[first - 1]) or self.overflows(self.r[0])):
             return
-        finite = np.isfinite(self.f)
-        first = int(finite.argmax())
-        # Near the origin, as in r^ν·K_ν(r): the values have settled at K(0) before they fail.
-        settled = np.abs(self.f[first : first + self.density // 2] - self.origin)
-        close = settled.max() <= 1e-2 * abs(self.origin) and self.r[first] < 0.1 * self.widths[0]
-        lost = first > 0 and (self.overflows(self.r[first - 1]) or self.overflows(self.r[0]))
-        if lost and (close or self._cancels_until(first)):
-            self._keep(slice(first, None))
-        # Far out, a formula can come back to life long after it has fallen to nothing.
+        after = np.nan_to_num(self.f[first : first + 12 * self.density] / self.origin, nan=np.inf)
+        if self.r[first] < 1e-30 * max(self.widths) and abs(after[-1]) <= 2:
+            self._keep(slice(first + len(after), None))
+            return
+        error = _local_maxima(np.abs(after - 1), self.density // 2)
+        if error.min(initial=np.inf) < (1 if self.r[first] < 1e-4 * max(self.widths) else 1e-2):
+            self._keep(slice(first + np.argmax(error <= 2 * error.min() + 1e-12), None))
+
+    def _drop_outer_overflow(self) -> None:
+        """Far out a formula can end in ∞/∞, or come back to life long after it has died away."""
         alive = np.flatnonzero(np.abs(self.f) > _RESOLUTION * abs(self.origin))
         gaps = np.flatnonzero(np.diff(alive) > 12 * self.density)
         if self.origin and len(gaps):
             self._keep(slice(alive[gaps[0] + 1] - self.density))
-        finite = np.isfinite(self.f)
-        last = int(finite.argmin())
-        if finite.all() or last < 2 * self.density:
+        last = int(np.isfinite(self.f).argmin())
+        if last < 2 * self.density:
             return
         size, edge = np.abs(self.f[:last]), self.r[last]
-        body = self.r[np.argmax(np.abs(size - abs(self.origin)) > 1e-3 * size.max())]
         faded = size[self.r[:last] > edge / 3].max() < 1e-6 * size.max()
+        body = self.r[np.argmax(np.abs(size - size[0]) > 1e-3 * size[0])]
         flagged = self.overflows(edge) or self.overflows(2 * edge)
-        far = edge > 1e6 * body and size[-1] < 0.5 * size.max()
-        if (flagged and (faded or size[-1] > 1e100 or edge > 1e30 * body)) or (far and faded):
+        explained = faded or size[-1] > 1e100 * abs(self.origin) or edge > 1e30 * body
+        if (flagged and explained) or edge > 1e6 * max(self.widths):
             self._keep(slice(last))
 
-    def _cancels_until(self, first: int = 0) -> int:
-        """Where noise that grows towards the origin has died away, or 0 if there is none.
-
-        It looks like this: K is far from K(0) at tiny radii, then rough, then close to K(0).
-        """
-        if not np.isfinite(self.origin) or not self.origin:
-            return 0
-        error = np.nan_to_num(np.abs(self.f[first:] / self.origin - 1), nan=0, posinf=0)
-        size = self.density // 2
-        if len(error) <= size:
-            return 0
-        local = np.lib.stride_tricks.sliding_window_view(error, size).max(axis=1)
-        before = np.maximum.accumulate(local)
-        calm = np.flatnonzero((local < 1e-2 * np.minimum(before, 1)) & (before > 1e-9))
-        if not len(calm):
-            return 0
-        calm = calm[calm < calm[0] + 8 * self.density]
-        end = calm[local[calm].argmin()]
-        peak = min(before[end], 1)
-        start = np.flatnonzero(error[:end] >= 0.5 * peak)[-1]
-        r = np.geomspace(self.r[first + max(start - size, 0)], self.r[first + end], 400)
-        steps = np.diff(self.raw(r)) / abs(self.origin)
-        steps = steps[np.abs(steps) > max(1e-4 * peak, local[end])]
-        return first + int(end) if np.count_nonzero(steps[1:] * steps[:-1] < 0) >= 12 else 0
-
     def _drop_cancellation(self) -> None:
-        if start := self._cancels_until():
-            self._keep(slice(start, None))
-            self.noise = max(self.noise, np.abs(self.f[:4] / self.origin - 1).max() / 10)
+        """Near the origin a formula such as (1 - cos r) / r² is nothing but rounding.
+
+        That shows as a crowd of jumps, which shrink as r grows while K itself is still large.
+        """
+        scale = abs(self.origin)
+        rough = np.flatnonzero(np.abs(np.diff(self.f, 6)) > 1e-9 * scale)[: 24 * self.density] + 3
+        rough = rough[:: len(rough) // 500 + 1]
+        jumps = self._jumps(self.r[rough], self.r[rough + 1]) / scale
+        rough, jumps = rough[jumps > 1e-10], jumps[jumps > 1e-10]
+        starts = np.flatnonzero(np.diff(rough) > self.density) + 1
+        for at, sizes in zip(np.split(rough, starts), np.split(jumps, starts), strict=True):
+            if len(at) < 8 or sizes.max() < 1e-6:
+                continue
+            # A real step or two further out is not part of the crowd.
+            usual = np.median(sliding_window_view(np.pad(sizes, (0, 4)), 5), axis=1)
+            ahead = np.maximum.accumulate(usual[::-1])[::-1]
+            moved = np.minimum(np.abs(self.f[at] - self.origin), np.abs(self.f[at])) / scale
+            end = min(int(np.argmax(ahead <= np.maximum(1e-9, 1e-4 * moved))), len(at) - 4)
+            level = usual[max(end - 4, 0) : end + 1].max()
+            if (
+                level < 1e-2 * usual[: end + 1].max()
+                and level < 1e-3 * abs(self.f[at[end]]) / scale
+            ):
+                self.noise = max(self.noise, level)
+                self._keep(slice(at[end], None))
+                return
+
+    def _jumps(self, low: Floats, high: Floats) -> Floats:
+        """The size of a discontinuity in each interval, found by bisection; or next to nothing."""
+        left, right = self.raw(low), self.raw(high)
+        for _ in range(40):
+            middle = (low + high) / 2
+            value = self.raw(middle)
+            lower = np.abs(value - left) > np.abs(right - value)
+            low, left = np.where(lower, low, middle), np.where(lower, left, value)
+            high, right = np.where(lower, middle, high), np.where(lower, value, right)
+        return np.nan_to_num(np.abs(right - left), nan=0, posinf=0)
 
     def _measure_noise(self) -> float:
         """High differences of close values cancel the function and leave its rounding."""
-        estimates = []
-        for width in {min(self.widths), self.widths[0]}:
-            levels = []
-            for step in (2e-3, 2e-5):
-                f = self(0.7 * width * np.exp(step * np.arange(-48, 48)))
-                # Repeated values mean that the step is finer than the rounding.
-                if not levels or np.diff(f).all():
-                    levels.append(np.median(np.abs(np.diff(f, 8))) / 75)
-            estimates.append(min(levels))
-        noise = np.nan_to_num(max(estimates) / self.height) if self.height else 0
-        return float(min(noise, 1e-3))
+        centres = np.outer(self.widths, [0.03, 0.2, 0.7, 2]).reshape(-1, 1)
+        coarse, fine = (self(centres * np.exp(step * np.arange(40))) for step in (2e-3, 1e-4))
+        levels = [np.median(np.abs(np.diff(f, 8)), axis=1) / 75 for f in (coarse, fine)]
+        # Repeated values mean that the fine step is below the rounding. Otherwise it is the
+        # better guide, since the coarse one mistakes a quick oscillation for noise.
+        noise = np.where(np.diff(fine).all(axis=1), np.minimum(3 * levels[1], levels[0]), levels[0])
+        return float(min(np.nan_to_num(noise / self.height, posinf=0).max(), 1e-3))
 
     def _drop_residue(self) -> None:
         """A constant tail at the level of rounding, as in cos(π/2·min(r, 1)), is zero."""
-        last = self.f[-1]
-        constant = (self.f[-4 * self.density :] == last).all()
-        self.residue = abs(last) if constant and abs(last) <= self.rounding * self.height else 0.0
-        if self.residue and self.height <= 1e6 * abs(self.origin):
-            self.f = np.where(np.abs(self.f) <= self.residue, 0, self.f)
-        else:
-            self.residue = 0.0
+        last = abs(self.f[-1])
+        constant = np.ptp(self.f[-self.density // 2 :]) == 0
+        if constant and last <= self.rounding * min(self.height, 1e6 * abs(self.origin)):
+            self.residue = float(last)
+            self.f = np.where(np.abs(self.f) <= last, 0, self.f)
 
     def _refine(self) -> None:
         """Add evenly spaced radii around each width."""
@@ -229,6 +245,13 @@ class Ray:
         self.r, order = np.unique(np.concatenate([self.r, r]), return_index=True)
         self.f = np.concatenate([self.f, f])[order]
         self.height = float(np.abs(self.f[np.isfinite(self.f)]).max(initial=self.height))
+
+
+def _local_maxima(values: Floats, size: int) -> Floats:
+    """The maximum of each run of ``size`` values."""
+    if len(values) < size:
+        return values[:0]
+    return np.asarray(sliding_window_view(values, size).max(axis=1))
 
 
 def window_at(kernel: Any, coordinates: Floats, basis: Floats | None = None) -> Floats:

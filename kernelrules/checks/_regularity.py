@@ -9,7 +9,7 @@ from scipy.special import gammaln, logsumexp
 from .._typing import Floats
 from ..kernels import RadialKernel
 from ._declarations import survey_radial
-from ._directions import Star
+from ._directions import Star, is_singular
 from ._ray import Ray, peaks
 from ._tail import COMPACT, Tail, judge_tail
 from .reports import CheckReport, RegularityWitness
@@ -22,7 +22,11 @@ def search(kernel: Any, dim: int) -> CheckReport:
         return replace(_judge([(ray, dim)], dim, None), searched=ray.searched())
     star = Star(kernel, dim, both_ways=True)
     star.follow_extremes()
-    return replace(_judge(star.rays, dim, star), searched=star.searched())
+    report = _judge(star.rays, dim, star)
+    if report.ok and (form := star.quadratic_form()) is not None and is_singular(form):
+        reason = "K is a function of a quadratic form that seems singular, which would fail (iii)."
+        report = replace(report, verdict="undecided", reason=reason)
+    return replace(report, searched=star.searched())
 
 
 def _refuted(failed: str, reason: str, point: Floats, value: float) -> CheckReport:
@@ -161,7 +165,7 @@ def _hole(ray: Ray) -> float | None:
 def _ball(ray: Ray) -> tuple[float, float]:
     """A radius, and a β that K stays above within it."""
     level = min(ray.origin, ray.f[0])
-    if level > 1e3 * np.abs(ray.f[ray.r >= 1e10 * ray.r[0]]).max(initial=0) or np.isinf(level):
+    if np.isinf(ray.origin):
         # Beside a pole any level will do. Take one that is met at an ordinary radius.
         usable = np.flatnonzero((ray.f > 0) & np.isfinite(ray.f) & (ray.r <= 1))
         level = ray.f[usable[-1]] if len(usable) else 1.0

@@ -43,10 +43,12 @@ def judge_tail(ray: Ray, dim: int) -> Tail:
     if smallest <= 1e3 * floor or size.all():
         return _by_slope(ray, dim, floor, ray.noise)
     if last + 1 < len(size):
-        if ray.r[last] > 1e6 * ray.widths[0] and ray.overflows(ray.r[last + 1]):
+        far = ray.r[last] > 1e6 * max(ray.widths) and size[last] < 1e-4 * ray.height
+        if far and ray.overflows(ray.r[last + 1]):
             return _by_slope(ray, dim, floor, ray.noise)
         before = np.log(np.abs(ray(ray.r[last] * np.geomspace(0.1, 1, 200))))
-        if size[last] > 1e-4 * ray.height or np.abs(np.diff(before, 2)).max() < 0.05:
+        clean = (np.diff(before) < 0).all() or np.abs(np.diff(before, 2)).max() < 0.05
+        if clean or size[last] > 1e-4 * ray.height:
             return COMPACT
     # What is left ends raggedly: in a zero of high order, or in the noise of a cancellation.
     if smallest > 1e-4 * ray.height or size[-ray.density :].max() > ray.rounding * ray.height:
@@ -79,7 +81,9 @@ def _by_slope(ray: Ray, dim: int, floor: float, noise: float) -> Tail:
     slopes = -np.diff(logs[marks]) / np.diff(t[marks])
     error = 10 * noise / (t[marks[1]] - t[0]) + 1e-11 * (1 + abs(slopes[2]))
     decay, (earlier, later) = float(slopes[2]) + 0.0, np.diff(slopes)
-    if later > 2 * error and earlier > 0 and later >= 0.98 * earlier:
+    # Over a short stretch, a slope that is about to level off still takes equal steps.
+    quickening = 0.98 if t[-1] - t[0] > 3 else np.sqrt(abs(slopes[2] / slopes[1]))
+    if later > 2 * error and earlier > 0 and later >= quickening * earlier:
         return Tail("passed", "its tail falls faster than any power", decay, end)
     # How much further the slope may move, if its steps go on shrinking as they have.
     if abs(later) <= 2 * error:
@@ -89,7 +93,7 @@ def _by_slope(ray: Ray, dim: int, floor: float, noise: float) -> Tail:
     else:
         drift = later * np.inf
     falls = f"its tail falls like ‖u‖^-{decay:.4g}"
-    if decay + 2 * min(drift, 0) > dim + _MARGIN + error:
+    if decay + 2 * min(drift, 0) > dim + _MARGIN + error or slopes[1:].min() > 1.5 * dim + error:
         return Tail("passed", f"{falls}, which is faster than ‖u‖^-{dim}", decay, end)
     steady = drift <= 0.15 * abs(decay) and error < 0.01
     if (steady and decay + 4 * max(drift, 0) <= dim + error) or (

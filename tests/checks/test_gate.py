@@ -1,0 +1,114 @@
+"""The check in ``fit``: its policies, its messages and its memory."""
+
+import pickle
+import warnings
+
+import numpy as np
+import pytest
+from known_kernels import Pairwise, Profile, confirm_mercer_witness
+
+from kernelrules import (
+    KernelCheckError,
+    KernelCheckWarning,
+    KernelLogisticRegression,
+    KernelRuleClassifier,
+    KernelRuleRegressor,
+    RadialKernel,
+    check_mercer,
+)
+
+X = np.random.default_rng(0).normal(size=(30, 2))
+y = X[:, 0] > 0
+calls = []
+
+
+class Tailed(RadialKernel):
+    def __init__(self, power):
+        self.power = power
+
+    def profile(self, r):
+        calls.append(r.size)
+        return (1 + r) ** -self.power
+
+
+def outcome(model):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", KernelCheckWarning)
+        try:
+            model.fit(X, y)
+        except KernelCheckError:
+            return "raises"
+    ours = [warning for warning in caught if warning.category is KernelCheckWarning]
+    assert all(warning.filename == __file__ for warning in ours)
+    return {0: "silent", 1: "warns"}[len(ours)]
+
+
+@pytest.mark.parametrize(
+    ("policy", "refuted", "undecided"),
+    [
+        ("auto", "raises", "warns"),
+        ("raise", "raises", "raises"),
+        ("warn", "warns", "warns"),
+        ("off", "silent", "silent"),
+    ],
+)
+def test_policies(policy, refuted, undecided):
+    rules = [
+        KernelRuleClassifier(kernel=Tailed(power), bandwidth=1, kernel_check=policy)
+        for power in (1, 2.001, 3)
+    ]
+    assert list(map(outcome, rules)) == [refuted, undecided, "silent"]
+
+
+def test_a_kernel_is_checked_for_its_use():
+    assert outcome(KernelRuleClassifier(kernel="uniform")) == "silent"
+    assert outcome(KernelLogisticRegression(kernel="uniform")) == "raises"
+    assert outcome(KernelLogisticRegression(kernel="uniform", penalty="identity")) == "silent"
+    assert outcome(KernelLogisticRegression(kernel=Tailed(1))) == "silent"
+    assert outcome(KernelLogisticRegression(kernel="sigmoid")) == "warns"
+
+
+def test_the_message_gives_the_use_the_condition_the_witness_and_a_cure():
+    wanted = r"(?s)KernelRuleRegressor needs a regular.*Tailed.*\(iii\).*Witness.*'gaussian'"
+    with pytest.raises(KernelCheckError, match=wanted) as caught:
+        KernelRuleRegressor(kernel=Tailed(1)).fit(X, y)
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert isinstance(error, ValueError)
+    assert (error.report.failed, error.report.dim) == ("iii", 2)
+
+
+def test_a_pairwise_kernel_is_checked_on_the_rows():
+    kernel = Pairwise(lambda X, Y: np.minimum(X[:, None], Y).sum(axis=-1))
+    KernelLogisticRegression(kernel=kernel).fit(abs(X), y)
+    with pytest.raises(KernelCheckError, match="Mercer") as caught:
+        KernelLogisticRegression(kernel=kernel).fit(X, y)
+    confirm_mercer_witness(kernel, caught.value.report)
+
+
+@pytest.mark.parametrize("policy", ["auto", "off"])
+def test_a_rule_refuses_a_pairwise_kernel(policy):
+    with pytest.raises(ValueError, match="radial or window kernel.*pairwise"):
+        KernelRuleClassifier(kernel="linear", kernel_check=policy).fit(X, y)
+
+
+def test_a_check_is_repeated_only_for_new_parameters_or_dimensions():
+    def searches(rule, X):
+        calls.clear()
+        rule.fit(X, y)
+        return sum(calls) > 10_000
+
+    rule = KernelRuleClassifier(kernel=Tailed(4.25), bandwidth=1)
+    assert searches(rule, X)
+    assert not searches(KernelRuleClassifier(kernel=Tailed(4.25), bandwidth=2), X)
+    assert searches(rule, X[:, :1])
+    assert searches(rule.set_params(kernel__power=4.5), X)
+    rule.kernel.power = 1.5
+    assert outcome(rule) == "raises"
+
+
+def test_a_change_inside_a_parameter_is_noticed():
+    power = np.array([2.0])
+    kernel = Profile(lambda r: np.exp(-(r ** power[0])))
+    assert check_mercer(kernel, 1).ok
+    power[0] = 3
+    assert not check_mercer(kernel, 1).ok
