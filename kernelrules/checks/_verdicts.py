@@ -1,5 +1,6 @@
 """The two checks: by theorem, by a closure rule, or else by a numerical search."""
 
+import copy
 from dataclasses import replace
 from typing import Any
 
@@ -115,9 +116,20 @@ def verdict(kernel: Kernel, condition: str, dim: int | None, X: Any) -> CheckRep
 
     def check() -> CheckReport:
         report = _decide(kernel, condition, dim, X)
-        return replace(report, kernel=kernel._label(), condition=condition, dim=dim)
+        subject = _snapshot(kernel) if report.verdict == "refuted" else None
+        return replace(
+            report, kernel=kernel._label(), condition=condition, dim=dim, _subject=subject
+        )
 
     return remembered(kernel, (condition, dim), check) if X is None else check()
+
+
+def _snapshot(kernel: Kernel) -> Kernel:
+    """A copy that later changes of the parameters do not reach."""
+    try:
+        return copy.deepcopy(kernel)
+    except (TypeError, ValueError):  # It holds a lock, a pointer or the like.
+        return copy.copy(kernel)
 
 
 def _decide(kernel: Any, condition: str, dim: Any, X: Any) -> CheckReport:

@@ -1,6 +1,7 @@
 """What a check returns."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -153,6 +154,11 @@ class CheckReport:
     kernel: str = ""
     condition: str = ""
     dim: int | None = None
+    #: A copy of a refuted kernel, for plotting its witness. Not every kernel can be pickled.
+    _subject: Any = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_subject"}
 
     @property
     def ok(self) -> bool:

@@ -112,3 +112,11 @@ def test_a_change_inside_a_parameter_is_noticed():
     assert check_mercer(kernel, 1).ok
     power[0] = 3
     assert not check_mercer(kernel, 1).ok
+
+
+def test_a_refutation_keeps_its_kernel_as_it_was_but_does_not_pickle_it():
+    kernel = Profile(lambda r: 1.0 * (r <= 1))
+    report = check_mercer(kernel, 1)
+    kernel.set_params(width=9)
+    assert report._subject.width == 1
+    assert pickle.loads(pickle.dumps(report))._subject is None
