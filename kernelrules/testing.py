@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -92,8 +93,9 @@ def _require(holds: Any, kernel: Kernel, fault: str) -> None:
 
 
 def _pickled(kernel: Kernel) -> Any:
-    # Worker processes receive a class that is defined inside a function by value, as here.
-    local = any("<locals>" in type(leaf).__qualname__ for leaf in kernel._leaves())
+    # A class that cannot be imported, such as one inside a test, goes by value, as to a worker.
+    classes = [type(leaf) for leaf in kernel._leaves()]
+    local = any("<locals>" in c.__qualname__ or c.__module__ not in sys.modules for c in classes)
     portable = wrap_non_picklable_objects(kernel, keep_wrapper=False) if local else kernel
     return pickle.loads(pickle.dumps(portable))
 

@@ -1,7 +1,9 @@
+import doctest
+
 import numpy as np
 import pytest
 
-from kernelrules import PairwiseKernel, RadialKernel, WindowKernel
+from kernelrules import PairwiseKernel, RadialKernel, WindowKernel, testing
 from kernelrules.kernels import Gaussian, Linear, Uniform
 from kernelrules.registry import BUILT_IN
 from kernelrules.testing import check_kernel
@@ -106,3 +108,7 @@ def test_a_fault_is_named(kernel, fault):
 def test_bad_arguments(arguments, message):
     with pytest.raises(ValueError, match=message):
         check_kernel("gaussian", **arguments)
+
+
+def test_the_docstrings_example():
+    assert doctest.testmod(testing) == (0, 2)
