@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
 from . import kernels
-from ._engine.profile import BuiltIn, Callback, Compiled, Profile
+from ._engine.profile import BuiltIn, Callback, Compiled, InNumPy, Profile
 from ._typing import Floats, Indices, Matrix
 from ._validation import LARGEST_VALUE
 from .kernels import Kernel, RadialKernel
@@ -64,12 +64,12 @@ class Shape:
         if self.radial:
             return self._radial_profile
 
-        def window(r2: Floats, factor: float, _: Any, taken: Indices, asked: Indices) -> Floats:
+        def window(r2: Floats, factor: float, taken: Indices, asked: Indices) -> Floats:
             widths = bandwidth / np.sqrt(factor)
             values: Floats = self.inner._evaluate(queries[asked], rows[taken], widths).T
             return np.where(r2 < np.inf, values, 0)
 
-        return Callback(window, np.inf, False)
+        return Callback(window)
 
     def natural_width(self, n_features: int) -> float:
         """Where the kernel falls to 1/e of its height: 1 for the built-in kernels."""
@@ -96,7 +96,7 @@ class Shape:
         edge = self.inner._support() ** 2
         logarithmic = self.inner._log_profile() is not None
         envelope = self._envelope(logarithmic) if self.inner.decreasing else None
-        in_python = Callback(self._from_python, edge, logarithmic, envelope)
+        in_python = InNumPy(self._from_python, self._fail, edge, logarithmic, envelope)
         compiled = self.inner._compiled()
         if compiled is None:
             return in_python
@@ -121,25 +121,6 @@ class Shape:
         # A NaN far out, from inf * 0, is covered by the last value before it.
         return _RADII**2, np.maximum.accumulate(np.where(np.isnan(logs), -np.inf, -logs))
 
-    def _from_python(
-        self, r2: Floats, factor: float, shift: Floats | None, _: Indices, asked: Indices
-    ) -> Floats:
-        """The kernel on one tile. The plugin sees only distances within its support."""
-        edge = min(self._radial_profile.edge, np.finfo(float).max)
-        r2 = r2.ravel() if factor == 1 else (r2 * factor).ravel()
-        inside = None if r2.max() <= edge else np.flatnonzero(r2 <= edge)
-        r = np.sqrt(r2 if inside is None else r2[inside])
-        method = "profile" if shift is None else "log_profile"
-        values: Floats = self.inner._call(method, r, shape=r.shape) if r.size else r
-        if inside is not None:
-            found, values = values, np.full(r2.shape, 0 if shift is None else -np.inf, dtype=float)
-            values[inside] = found
-        values = values.reshape(-1, len(asked))
-        if shift is not None:
-            np.minimum(shift, -values.max(axis=0), out=shift)
-            values += np.where(shift < np.inf, shift, 0)
-            # NumPy's exp is many times slower where it underflows.
-            reached = values > -700
-            np.exp(np.maximum(values, -700, out=values), out=values)
-            values *= reached
+    def _from_python(self, method: str, r: Floats) -> Floats:
+        values: Floats = self.inner._call(method, r, shape=r.shape, finite=False)
         return values

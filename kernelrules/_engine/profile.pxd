@@ -30,5 +30,15 @@ cdef class Compiled(Profile):
     cdef object owner, fail
 
 
+cdef class InNumPy(Profile):
+    cdef object function, fail
+
+    cdef int evaluate(self, const Tile* tile, double factor, bint logs, double* out) except -1
+    cdef Py_ssize_t pack(self, const Tile* tile, double factor, double* r2) noexcept nogil
+    cdef void unpack(
+        self, const Tile* tile, double factor, const double* packed, double rest, double* out
+    ) noexcept nogil
+
+
 cdef class Callback(Profile):
     cdef object function

@@ -25,11 +25,15 @@ class Compiled(Profile):
         envelope: tuple[Floats, Floats] | None,
     ) -> None: ...
 
-class Callback(Profile):
+class InNumPy(Profile):
     def __init__(
         self,
-        function: Callable[[Floats, float, Floats | None, Indices, Indices], Floats],
+        function: Callable[[str, Floats], Floats],
+        fail: Callable[[str], NoReturn],
         edge: float,
         relative: bool,
-        envelope: tuple[Floats, Floats] | None = None,
+        envelope: tuple[Floats, Floats] | None,
     ) -> None: ...
+
+class Callback(Profile):
+    def __init__(self, function: Callable[[Floats, float, Indices, Indices], Floats]) -> None: ...

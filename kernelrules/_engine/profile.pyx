@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport uintptr_t
 
@@ -135,14 +136,96 @@ cdef class Compiled(Profile):
         return 0
 
 
-cdef class Callback(Profile):
-    """Python, on large tiles: ``function(r2, factor, shift, rows, queries)`` gives the values.
+cdef class InNumPy(Profile):
+    """A plugin's profile on large tiles: ``function(method, r)``, for a flat array of radii.
 
-    `r2` is (rows, queries), and `shift` is changed in place, or is None.
+    It sees only radii within its support. All else is done here without the GIL, which the
+    threads would otherwise spend their time passing around. ``fail(reason)`` raises the error
+    that names the kernel.
     """
 
-    def __init__(self, function, double edge, bint relative, envelope=None):
+    def __init__(self, function, fail, double edge, bint relative, envelope):
         super().__init__(edge, relative, envelope)
+        self.function, self.fail = function, fail
+
+    cdef int weigh(self, const Tile* tile, double factor, double* shift, void* out) except -1 nogil:
+        cdef double least[WIDTH]
+        cdef Py_ssize_t lane
+        cdef bint logarithms = self.relative and shift != NULL
+        with gil:
+            self.evaluate(tile, factor, logarithms, <double*> out)
+        if logarithms:
+            tile.stages.minima(out, tile.n, least)
+            for lane in range(WIDTH):
+                shift[lane] = min(shift[lane], least[lane])
+                least[lane] = min(shift[lane], DBL_MAX)
+            tile.stages.profile(GAUSSIAN, out, tile.n, 1, least, out)
+        return 0
+
+    cdef int evaluate(self, const Tile* tile, double factor, bint logs, double* out) except -1:
+        """out = K, or with `logs` -log K."""
+        cdef Py_ssize_t n = tile.n, size = tile.n * WIDTH
+        cdef bint sound, whole = self.edge == INFINITY and tile.n_queries == WIDTH
+        radii = np.empty(size + WIDTH)  # A new array each time, since a plugin may keep it.
+        cdef double[::1] r = radii
+        with nogil:
+            whole = whole and tile.stages.roots(tile.values, n, factor, &r[0])
+            if not whole:
+                size = self.pack(tile, factor, &r[0])
+                n = (size + WIDTH - 1) // WIDTH
+                tile.stages.roots(&r[0], n, 1, &r[0])
+        method = "log_profile" if logs else "profile"
+        found = self.function(method, radii[:size]) if size else radii[:0]
+        if not whole:  # Whole rows again, and a spare value for `unpack` to read.
+            found = np.concatenate([found, np.zeros(n * WIDTH + 1 - size)])
+        cdef double[::1] values = found
+        with nogil:
+            sound = tile.stages.accept(&values[0], n, logs, out if whole else &values[0])
+            if not whole:
+                self.unpack(tile, factor, &values[0], INFINITY if logs else 0, out)
+        if not sound:
+            self.fail(f"{method} returned {'NaN' if np.isnan(found).any() else 'infinity'}")
+        return 0
+
+    cdef Py_ssize_t pack(self, const Tile* tile, double factor, double* r2) noexcept nogil:
+        """Gather the squared radii within the support, pad them with zeros, and count them."""
+        cdef const double* given = <const double*> tile.values
+        cdef double value, edge = min(self.edge, DBL_MAX)
+        cdef Py_ssize_t j, lane, size = 0, count = tile.n_queries
+        for j in range(tile.n):
+            for lane in range(count):
+                r2[size] = value = given[j * WIDTH + lane] * factor
+                size += value <= edge
+        for lane in range(WIDTH):
+            r2[size + lane] = 0
+        return size
+
+    cdef void unpack(
+        self, const Tile* tile, double factor, const double* packed, double rest, double* out
+    ) noexcept nogil:
+        """Undo `pack`, with `rest` for what it left out."""
+        cdef const double* given = <const double*> tile.values
+        cdef double edge = min(self.edge, DBL_MAX)
+        cdef double choices[2]  # Indexing them avoids a branch that cannot be predicted.
+        cdef Py_ssize_t j, lane, inside, count = tile.n_queries
+        choices[0] = rest
+        for j in range(tile.n):
+            for lane in range(count):
+                inside, choices[1] = given[j * WIDTH + lane] * factor <= edge, packed[0]
+                out[j * WIDTH + lane] = choices[inside]
+                packed += inside
+            for lane in range(count, WIDTH):
+                out[j * WIDTH + lane] = rest
+
+
+cdef class Callback(Profile):
+    """Python, on large tiles: ``function(r2, factor, rows, queries)`` gives the values.
+
+    `r2` is (rows, queries).
+    """
+
+    def __init__(self, function):
+        super().__init__(INFINITY, False)
         self.function = function
 
     cdef int weigh(self, const Tile* tile, double factor, double* shift, void* out) except -1 nogil:
@@ -151,7 +234,6 @@ cdef class Callback(Profile):
             values = self.function(
                 np.asarray(<double[:n, :WIDTH]> <double*> tile.values)[:, :count],
                 factor,
-                np.asarray(<double[:count]> shift) if self.relative and shift != NULL else None,
                 np.asarray(<Py_ssize_t[:n]> <Py_ssize_t*> tile.rows),
                 np.asarray(<Py_ssize_t[:count]> <Py_ssize_t*> tile.queries),
             )

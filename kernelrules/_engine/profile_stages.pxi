@@ -98,3 +98,47 @@ cdef int call_plugin(
             zeros[v] += value * splat(0)
     widen(zeros, spoiled)
     return status
+
+
+cdef inline bint all_zero(const vec* lanes) noexcept nogil:
+    cdef int lane
+    for lane in range(LANES * ACROSS):
+        if (<const real*> lanes)[lane] != 0:
+            return False
+    return True
+
+
+cdef bint roots(const void* r2, Py_ssize_t n, double factor, void* out) noexcept nogil:
+    """out = sqrt(r2 * factor) on n rows, and whether all are finite."""
+    cdef vec zeros[ACROSS]
+    cdef vec value
+    cdef Py_ssize_t j
+    cdef int v
+    for v in range(ACROSS):
+        zeros[v] = splat(0)
+    for j in range(n):
+        for v in range(ACROSS):
+            value = (<const vec*> r2)[j * ACROSS + v] * splat(factor)
+            zeros[v] += value * splat(0)
+            (<vec*> out)[j * ACROSS + v] = vsqrt(value)
+    return all_zero(zeros)
+
+
+cdef bint accept(const void* values, Py_ssize_t n, bint logarithms, void* out) noexcept nogil:
+    """Copy n rows of a plugin's values, and say whether all are finite.
+
+    Logarithms are negated, and may be minus infinity.
+    """
+    cdef vec zeros[ACROSS]
+    cdef vec value, sign = splat(-1 if logarithms else 1)
+    cdef vec cap = splat(0 if logarithms else INFINITY)
+    cdef Py_ssize_t j
+    cdef int v
+    for v in range(ACROSS):
+        zeros[v] = splat(0)
+    for j in range(n):
+        for v in range(ACROSS):
+            value = (<const vec*> values)[j * ACROSS + v] * sign
+            zeros[v] += vmin(cap, value) * splat(0)  # vmin gives its second argument for NaN
+            (<vec*> out)[j * ACROSS + v] = value
+    return all_zero(zeros)

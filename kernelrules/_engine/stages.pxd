@@ -71,6 +71,8 @@ ctypedef struct Stages:
         Plugin function, void* user_data, const void* r2, Py_ssize_t n, double edge, void* out,
         double* spoiled,
     ) noexcept nogil
+    bint (*roots)(const void* r2, Py_ssize_t n, double factor, void* out) noexcept nogil
+    bint (*accept)(const void* values, Py_ssize_t n, bint logarithms, void* out) noexcept nogil
     void (*add_columns)(
         const void* tile, const Py_ssize_t* rows, Py_ssize_t n, const int32_t* groups,
         const void* values, Py_ssize_t n_columns, double* sums,

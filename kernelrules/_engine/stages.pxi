@@ -2,6 +2,7 @@
 
 from cpython.pycapsule cimport PyCapsule_New
 from libc.float cimport DBL_MAX
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
 from kernelrules._engine.stages cimport *
@@ -20,6 +21,8 @@ stages.minima = minima
 stages.any_between = any_between
 stages.profile = profile
 stages.call_plugin = call_plugin
+stages.roots = roots
+stages.accept = accept
 stages.add_columns = add_columns
 stages.add_squares = add_squares
 stages.add_outer = add_outer

@@ -96,7 +96,7 @@ def _of_products(kernel: Any, X: Matrix, cache_size: float, n_threads: int) -> G
     if isinstance(kernel, Polynomial):
         profile = Power(kernel.gamma, kernel.coef0, kernel.degree)
     elif isinstance(kernel, Sigmoid):
-        profile = Callback(lambda t, *_: np.tanh(kernel.gamma * t + kernel.coef0), np.inf, False)
+        profile = Callback(lambda t, *_: np.tanh(kernel.gamma * t + kernel.coef0))
     cache, cost = _new_cache(cache_size, table.n, _PAGE), _cost(source, profile)
     return Gram(
         cache,
