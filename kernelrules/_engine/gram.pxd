@@ -50,6 +50,11 @@ cdef class GramView:
         self, Columns columns, const Py_ssize_t* places, const Py_ssize_t* rows, Py_ssize_t n,
         double* out, Py_ssize_t stride,
     ) except -1 nogil
+    cdef int square(
+        self, const Stripe* stripes, const Py_ssize_t* rows, Py_ssize_t n, double* out,
+        Py_ssize_t stride,
+    ) except -1 nogil
+    cdef void raise_block(self, Py_ssize_t n, double* out, Py_ssize_t stride) noexcept nogil
     cdef void add_linear(
         self, Columns columns, const Py_ssize_t* rows, const double* weights, Py_ssize_t n,
         double* sums,

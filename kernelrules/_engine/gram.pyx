@@ -183,7 +183,7 @@ cdef class GramView:
         double* out, Py_ssize_t stride,
     ) except -1 nogil:
         """out = K[rows, rows]. ``places`` says where each of the rows is among ``columns``."""
-        cdef Py_ssize_t s, c, offset = 0
+        cdef Py_ssize_t s, offset = 0
         cdef Stripe stripe
         if columns.whole_rows:
             for s in range(columns.n_stripes):
@@ -194,10 +194,28 @@ cdef class GramView:
             stripe = Stripe(rows + offset, s, NULL, 0, False, False)
             gather(self.reader, &stripe, NULL, offset, rows, n, out, stride)
             offset += s
-        for s in range(n if self.gram.height != 1 else 0):
-            for c in range(n):
-                out[s * stride + c] *= self.gram.height
+        self.raise_block(n, out, stride)
         return 0
+
+    cdef int square(
+        self, const Stripe* stripes, const Py_ssize_t* rows, Py_ssize_t n, double* out,
+        Py_ssize_t stride,
+    ) except -1 nogil:
+        """out = K[rows, rows], where the rows are all the columns of these stripes, in order."""
+        cdef Py_ssize_t offset = 0
+        while offset < n:
+            gather(self.reader, stripes, NULL, offset, rows, n, out, stride)
+            offset += stripes.width
+            stripes += 1
+        self.raise_block(n, out, stride)
+        return 0
+
+    cdef void raise_block(self, Py_ssize_t n, double* out, Py_ssize_t stride) noexcept nogil:
+        """Multiply by the kernel's height."""
+        cdef Py_ssize_t r, c
+        for r in range(n if self.gram.height != 1 else 0):
+            for c in range(n):
+                out[r * stride + c] *= self.gram.height
 
     cdef void add_linear(
         self, Columns columns, const Py_ssize_t* rows, const double* weights, Py_ssize_t n,

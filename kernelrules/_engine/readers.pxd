@@ -59,5 +59,9 @@ cdef class TileReader(Reader):
     ) noexcept nogil
 
 
+cdef class LookupReader(Reader):
+    cdef const double[:, ::1] matrix
+
+
 cdef class CallReader(Reader):
     cdef object function

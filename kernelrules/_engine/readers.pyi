@@ -15,6 +15,9 @@ class TileReader(Reader):
 class Power(Profile):
     def __init__(self, gamma: float, coef0: float, degree: int) -> None: ...
 
+class LookupReader(Reader):
+    def __init__(self, cache: GramCache, matrix: Floats, cost: float) -> None: ...
+
 class CallReader(Reader):
     def __init__(
         self, cache: GramCache, function: Callable[[Indices, Indices], Floats], cost: float

@@ -252,6 +252,25 @@ cdef class Power(Profile):
         return 0
 
 
+cdef class LookupReader(Reader):
+    """Values from a matrix that is given whole."""
+
+    def __init__(self, GramCache cache, const double[:, ::1] matrix, double cost):
+        super().__init__(cache, False, cost, FEWEST_ROWS)
+        self.matrix = matrix
+
+    cdef int compute(
+        self, const Stripe* stripe, const Py_ssize_t* rows, Py_ssize_t n, char** pages
+    ) except -1 nogil:
+        cdef Py_ssize_t r, c
+        cdef const double* line
+        for r in range(n):
+            line = &self.matrix[rows[r], 0]
+            for c in range(stripe.width):
+                (<double*> pages[r])[c] = line[stripe.columns[c]]
+        return 0
+
+
 cdef class CallReader(Reader):
     """Values from Python: ``function(rows, columns)`` takes indices and gives a float64 array."""
 

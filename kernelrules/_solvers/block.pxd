@@ -22,3 +22,12 @@ cdef struct Block:
 
 
 ctypedef Py_ssize_t (*BlockSolver)(Block* block, double tol, Py_ssize_t max_steps) noexcept nogil
+
+
+cdef BlockSolver block_solver() except NULL
+cdef int make_room(Block* block, Py_ssize_t n, list owner) except -1
+
+
+cdef inline Py_ssize_t row_stride(Py_ssize_t n) noexcept nogil:
+    """An odd number of cache lines, so that the rows of a block do not compete for one set."""
+    return 8 * ((n + 7) // 8 | 1)

@@ -15,20 +15,15 @@ ones, so only the variables that this bound leaves in doubt are scored again, an
 end, in float64.
 """
 
-from importlib import import_module
-
 import numpy as np
 
-from .._engine import isa
-
-from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, isfinite, sqrt
 from libc.stdint cimport INT64_MAX, int64_t
 
 from kernelrules._engine.gram cimport LARGEST_BLOCK, Columns, Gram, GramView
 from kernelrules._engine.table cimport aligned
-from kernelrules._solvers.block cimport WORK_VECTORS, Block, BlockSolver
+from kernelrules._solvers.block cimport Block, BlockSolver, block_solver, make_room, row_stride
 from kernelrules._solvers.level cimport Candidate, Extremes, Level
 
 # The aim is a little inside tol, which leaves room for the rounding of the scores.
@@ -38,10 +33,12 @@ cdef double BLOCK_FALL = 0.1, LEVEL_FALL = 0.03
 # A smaller level has at most this share of its parent's columns. It has the variables whose
 # scores are on the wrong side of the middle, or within this share of the violation from it.
 cdef double SHRINK_TO = 0.5, NEAR = 0.25
-cdef double SIZE = 2, FREE = 1
-cdef Py_ssize_t SMALLEST_BLOCK = 64, WHOLE_BLOCK = 128
+# A block has this many times √n variables, or as many as are free, within these limits.
+cdef double BLOCK_PER_ROOT = 2
+cdef Py_ssize_t SMALLEST_BLOCK = 64, USUAL_BLOCK = 512
+cdef Py_ssize_t WHOLE_BLOCK = 128  # A level up to this size is one block.
+# The most of a block that goes to the free variables of the one before.
 cdef double KEEP = 0.5
-cdef Py_ssize_t CAP = 512
 cdef enum:
     STEPS_PER_VARIABLE = 20  # in one block
     REFRESHES = 4
@@ -69,7 +66,7 @@ cdef class DualSolver:
     cdef bint shrinking, stalled, scored
     cdef BlockSolver solve_block
     cdef Block block
-    cdef list memory
+    cdef list memory, block_memory
     cdef Py_ssize_t capacity
     cdef Py_ssize_t n_working
     cdef Py_ssize_t working[LARGEST_BLOCK]  # the newest first
@@ -94,9 +91,7 @@ cdef class DualSolver:
         cdef Level top = Level(columns, n, split)
         self.view, self.top, self.target = GramView(gram, factor, n_threads), top, target
         self.report, self.shrinking, self.next_report = report, shrinking, REPORT_EVERY
-        build = import_module(f"{__package__}.builds.block_{isa.current()}")
-        self.solve_block = <BlockSolver> PyCapsule_GetPointer(build.solver, "block solver")
-        self.memory = [None]
+        self.solve_block, self.memory = block_solver(), []
         self.moved_rows = <Py_ssize_t*> aligned(self.memory, n * sizeof(Py_ssize_t))
         self.moved_by = <double*> aligned(self.memory, n * sizeof(double))
         for v in range(n):
@@ -143,41 +138,9 @@ cdef class DualSolver:
         return "paused" if self.paused() else "stalled"
 
     def summary(self):
-        """Each group's multiplier, and the duality gap relative to the objective.
-
-        A multiplier is the mean score of the group's free variables. Without any it is the middle
-        of the interval that the others allow, as in LIBSVM.
-        """
-        cdef Level top = self.top
-        cdef Py_ssize_t[3] edges = [0, top.split, top.n]
-        cdef double[2] levels = [0, 0]
-        cdef double total, count, above, below, hair, excess, gap = 0, objective = 0
-        cdef Py_ssize_t v, group
-        cdef bint rises, falls
-        for group in range(2):
-            total, count, above, below = 0, 0, -INFINITY, INFINITY
-            for v in range(edges[group], edges[group + 1]):
-                # Rounding leaves variables a hair from the bound that they belong at.
-                hair = 1e-13 * min(top.high[v] - top.low[v], sqrt(self.mass))
-                rises, falls = top.beta[v] < top.high[v] - hair, top.beta[v] > top.low[v] + hair
-                if rises and falls:
-                    total, count = total + top.score[v], count + 1
-                elif rises:
-                    above = max(above, top.score[v])
-                elif falls:
-                    below = min(below, top.score[v])
-            if count:
-                levels[group] = total / count
-            elif isfinite(above) and isfinite(below):
-                levels[group] = (above + below) / 2
-            elif isfinite(above) or isfinite(below):
-                levels[group] = above if isfinite(above) else below
-            for v in range(edges[group], edges[group + 1]):
-                excess = top.score[v] - levels[group]
-                gap += excess * ((top.high[v] if excess > 0 else top.low[v]) - top.beta[v])
-                objective -= top.beta[v] * (self.target[v] + top.score[v]) / 2
-        if gap:
-            gap /= max(abs(objective), abs(gap - objective))
+        """The two groups' multipliers, and the duality gap relative to the objective."""
+        cdef double[2] levels
+        cdef double gap = self.top.summarise(&self.target[0], levels)
         return levels[0], levels[1], gap
 
     cdef inline bint paused(self) noexcept nogil:
@@ -294,7 +257,7 @@ cdef class DualSolver:
     cdef void choose(self, Level level, Py_ssize_t size) noexcept nogil:
         """The next working set: the worst violators, then the newest free variables of the last."""
         cdef Py_ssize_t[LARGEST_BLOCK] old
-        cdef Candidate[LARGEST_BLOCK] found
+        cdef Candidate[2 * LARGEST_BLOCK] found
         cdef Py_ssize_t k, v, side, n_old = 0, n = 0
         cdef Py_ssize_t sides = 4 if 0 < level.split < level.n else 2
         if size >= level.n:
@@ -326,7 +289,10 @@ cdef class DualSolver:
         cdef Py_ssize_t k, v, group, steps, n = 0, n_moved = 0
         cdef double change, height = 0
         if self.n_working > self.capacity:
-            self.make_room(self.n_working)
+            self.capacity = min(self.n_working * 3 // 2, LARGEST_BLOCK)
+            with gil:
+                self.block_memory = []
+                make_room(block, self.capacity, self.block_memory)
         for group in range(2):
             block.split = n
             for k in range(self.n_working):
@@ -363,20 +329,6 @@ cdef class DualSolver:
         self.stalled = not n_moved
         return self.update(level, n_moved)
 
-    cdef int make_room(self, Py_ssize_t n) except -1 with gil:
-        cdef Block* block = &self.block
-        self.capacity = min(n + n // 2, LARGEST_BLOCK)
-        cdef Py_ssize_t stride = row_stride(self.capacity) + 8
-        cdef double[::1] space = np.empty((2 * self.capacity + WORK_VECTORS + 6) * stride)
-        self.memory[0] = space
-        block.gram = &space[(-<size_t> &space[0] % 64) // sizeof(double)]
-        block.factor = block.gram + self.capacity * stride
-        block.work = block.factor + self.capacity * stride
-        block.beta = block.work + WORK_VECTORS * stride
-        block.low, block.high = block.beta + stride, block.beta + 2 * stride
-        block.score, block.free = block.beta + 3 * stride, <Py_ssize_t*> (block.beta + 4 * stride)
-        return 0
-
     cdef int catch_up(self, Level level) except -1 nogil:
         """Bring the scores up to date with the level's ``change``."""
         cdef Py_ssize_t c, n_moved = 0
@@ -401,17 +353,12 @@ cdef class DualSolver:
         return 0
 
 
-cdef inline Py_ssize_t row_stride(Py_ssize_t n) noexcept nogil:
-    """An odd number of cache lines, so that the rows of a block do not compete for one set."""
-    return 8 * ((n + 7) // 8 | 1)
-
-
 cdef inline Py_ssize_t block_size(Py_ssize_t n, Py_ssize_t n_free) noexcept nogil:
     """Large enough to repay a pass over all n variables, and to move the free ones together."""
-    cdef Py_ssize_t size = <Py_ssize_t> max(SIZE * sqrt(n), FREE * n_free, SMALLEST_BLOCK)
+    cdef Py_ssize_t size = <Py_ssize_t> max(BLOCK_PER_ROOT * sqrt(n), n_free, SMALLEST_BLOCK)
     if n <= min(max(WHOLE_BLOCK, 3 * size // 2), LARGEST_BLOCK):
         return n
-    return min(size, CAP) // 16 * 16
+    return min(size, USUAL_BLOCK) // 16 * 16
 
 
 cdef inline (double, double) near_middle(const Extremes* ends, int group) noexcept nogil:

@@ -9,11 +9,16 @@ from scipy import sparse
 
 from .._engine.gram import Columns, Gram
 from .._engine.threads import checkpoint
-from .._typing import Floats
+from .._typing import Floats, Indices
 from .dual import DualSolver
 from .linear_dual import solve_linear_dual
+from .small import solve_small
 
 # Work is the solver's estimate of its time, in nanoseconds. It never reads a clock.
+#: A problem is small when it has few variables, or up to many and its matrix takes this long.
+_FEW, _MANY, _SMALL_WORK = 128, 640, 5e5
+#: Small problems share few values, so keeping one pays only if it takes this long.
+_WORTH_KEEPING = 4.0
 #: A round of work, after which progress is judged: this much, and five times the Gram matrix.
 _ROUND = 2e9
 #: A fit has stalled after this many rounds in which neither its violation nor its gap fell...
@@ -35,6 +40,10 @@ class Problem(NamedTuple):
     start: Floats
     #: Where group 1 starts. Then it holds the variables that are never positive.
     split: int
+
+    def near(self, beta: Floats) -> "Problem":
+        """The same problem, with its start near any given point."""
+        return self._replace(start=_feasible(self, beta))
 
 
 class Solution(NamedTuple):
@@ -64,18 +73,56 @@ class Solver:
     #: Is told the violation now and then.
     show: Callable[[float], object] | None = None
 
+    def is_small(self, n_variables: int) -> bool:
+        """Whether such a problem is best solved as one block, in float64."""
+        cheap = n_variables**2 * self.gram.cost <= _SMALL_WORK
+        return n_variables <= (_MANY if cheap else _FEW)
+
+    def columns(self, rows: Indices, n_variables: int, raw: bool = False) -> Columns:
+        """These rows as columns, for problems of up to ``n_variables``. ``raw`` is as in `Gram`."""
+        if not self.is_small(n_variables):
+            return self.gram.columns(rows, self.gram.has_single, raw=raw)
+        return self.gram.columns(rows, False, kept=self.gram.cost > _WORTH_KEEPING, raw=raw)
+
     def solve(self, problem: Problem, near: Floats | None = None) -> Solution:
         """The optimum, or where the solver had to stop. It may start ``near`` any given point."""
-        if near is not None:
-            problem = problem._replace(start=_feasible(problem, near))
-        solver = self._start(problem)
+        return self.solve_all([problem if near is None else problem.near(near)])[0]
+
+    def solve_all(self, problems: list[Problem]) -> list[Solution]:
+        """`solve` for each, which for small problems is much quicker than one at a time."""
+        small = (not each.columns.single and self.is_small(len(each.target)) for each in problems)
+        if not (problems and all(small)):
+            return [self._in_working_sets(problem) for problem in problems]
+        ends = solve_small(self.gram, problems, self.tol, self.max_iter, self.factor)
+        solutions = [Solution(*end, "optimal") for end in ends]
+        for place, (beta, _, _, gap, violation, steps) in enumerate(ends):
+            if not (violation < self.tol and gap < np.inf):
+                solutions[place] = self._resume(
+                    problems[place], beta, steps, Solver._in_working_sets
+                )
+        return solutions
+
+    def _in_working_sets(self, problem: Problem) -> Solution:
         rescue_work = self._rescue_work(problem)
-        if rescue_work < np.inf:
-            status = solver.run(self.tol, self.max_iter, rescue_work)
-            if status != "optimal" and solver.steps != self.max_iter:
-                return self._rescue(problem, solver.steps)
-            return self._solution(solver, status)
-        return self._persevere(solver, problem)
+        if rescue_work == np.inf:
+            return self._persevere(problem)
+        solver = self._start(problem)
+        status = solver.run(self.tol, self.max_iter, rescue_work)
+        if status != "optimal" and solver.steps != self.max_iter:
+            return self._resume(problem, self._rescue(problem), solver.steps, Solver._persevere)
+        return self._solution(solver, status)
+
+    def _resume(
+        self,
+        problem: Problem,
+        beta: Floats,
+        steps: int,
+        method: Callable[["Solver", Problem], Solution],
+    ) -> Solution:
+        """Go on from ``beta`` by another method, with ``steps`` already taken."""
+        rest = replace(self, max_iter=self.max_iter if self.max_iter < 0 else self.max_iter - steps)
+        solution = method(rest, problem.near(beta) if np.isfinite(beta).all() else problem)
+        return solution._replace(steps=steps + solution.steps)
 
     def _start(self, problem: Problem) -> DualSolver:
         return DualSolver(
@@ -92,7 +139,8 @@ class Solver:
         if self.show is not None:
             self.show(violation)
 
-    def _persevere(self, solver: DualSolver, problem: Problem) -> Solution:
+    def _persevere(self, problem: Problem) -> Solution:
+        solver = self._start(problem)
         work = _ROUND + 5 * self.gram.cost * len(problem.columns.indices) ** 2
         lowest, idle = np.full(2, np.inf), 0
         while True:
@@ -126,8 +174,8 @@ class Solver:
             return np.inf
         return float(25 * (4e5 + n * (300 + 8 * d + 0.04 * d * d) + 0.03 * d**3))
 
-    def _rescue(self, problem: Problem, steps: int) -> Solution:
-        """Start again from the interior-point solver's answer, which scaling does not slow."""
+    def _rescue(self, problem: Problem) -> Floats:
+        """The interior-point solver's answer, which scaling does not slow."""
         assert self.gram.linear is not None
         used = np.flatnonzero(problem.low < problem.high)
         X = self.gram.linear.matrix[np.resize(problem.columns.indices, len(problem.low))[used]]
@@ -145,11 +193,7 @@ class Solver:
         ).alpha
         start = np.zeros_like(problem.start)
         start[used] = signs * alpha
-        if np.isfinite(start).all():
-            problem = problem._replace(start=_feasible(problem, start))
-        rest = replace(self, max_iter=self.max_iter if self.max_iter < 0 else self.max_iter - steps)
-        solution = rest._persevere(rest._start(problem), problem)
-        return solution._replace(steps=steps + solution.steps)
+        return start
 
 
 def _feasible(problem: Problem, beta: Floats) -> Floats:

@@ -28,8 +28,9 @@ cdef class Level:
     cdef char* marks
 
     cdef Extremes extremes(self) noexcept nogil
+    cdef double summarise(self, const double* target, double* levels) noexcept nogil
     cdef Py_ssize_t best(
-        self, int group, bint rising, Py_ssize_t count, Candidate* heap
+        self, int group, bint rising, Py_ssize_t count, Candidate* found
     ) noexcept nogil
     cdef Py_ssize_t pick_near(self, const double* floor, const double* ceiling) noexcept nogil
     cdef Py_ssize_t pick_doubtful(self, const double* errors, double margin) noexcept nogil

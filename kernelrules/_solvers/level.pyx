@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, isfinite, sqrt
 
 from kernelrules._engine.table cimport aligned
 
@@ -40,30 +40,64 @@ cdef class Level:
             found.violation = max(found.violation, top - bottom)
         return found
 
+    cdef double summarise(self, const double* target, double* levels) noexcept nogil:
+        """The duality gap relative to the objective. Each group's multiplier goes in ``levels``.
+
+        A multiplier is the mean score of the group's free variables. Without any it is the middle
+        of the interval that the others allow, as in LIBSVM.
+        """
+        cdef Py_ssize_t[3] edges = [0, self.split, self.n]
+        cdef double total, count, above, below, hair, excess, gap = 0, objective = 0, size = 0
+        cdef Py_ssize_t v, group
+        cdef bint rises, falls
+        for v in range(self.n):
+            size += self.beta[v] * self.beta[v]
+        size = sqrt(size)
+        for group in range(2):
+            total, count, above, below = 0, 0, -INFINITY, INFINITY
+            for v in range(edges[group], edges[group + 1]):
+                # Rounding leaves variables a hair from the bound that they belong at.
+                hair = 1e-13 * min(self.high[v] - self.low[v], size)
+                rises, falls = self.beta[v] < self.high[v] - hair, self.beta[v] > self.low[v] + hair
+                if rises and falls:
+                    total, count = total + self.score[v], count + 1
+                elif rises:
+                    above = max(above, self.score[v])
+                elif falls:
+                    below = min(below, self.score[v])
+            if count:
+                levels[group] = total / count
+            elif isfinite(above) and isfinite(below):
+                levels[group] = (above + below) / 2
+            else:
+                levels[group] = above if isfinite(above) else below if isfinite(below) else 0
+            for v in range(edges[group], edges[group + 1]):
+                excess = self.score[v] - levels[group]
+                gap += excess * ((self.high[v] if excess > 0 else self.low[v]) - self.beta[v])
+                objective -= self.beta[v] * (target[v] + self.score[v]) / 2
+        return gap / max(abs(objective), abs(gap - objective)) if gap else 0
+
     cdef Py_ssize_t best(
-        self, int group, bint rising, Py_ssize_t count, Candidate* heap
+        self, int group, bint rising, Py_ssize_t count, Candidate* found
     ) noexcept nogil:
-        """Up to ``count`` variables: the highest that can rise, or the lowest that can fall."""
+        """Up to ``count`` variables: the highest that can rise, or the lowest that can fall.
+
+        ``found`` has room for twice as many. Whenever it is full, its worse half is dropped.
+        """
         cdef const double* bound = self.high if rising else self.low
-        cdef double sign = 1 if rising else -1, least = -INFINITY
-        cdef Py_ssize_t v, place, child, found = 0
-        cdef Candidate new
-        for place in range(count):
-            heap[place] = Candidate(-INFINITY, -1)
+        cdef const double* beta = self.beta
+        cdef const double* score = self.score
+        cdef double key, sign = 1 if rising else -1, least = -INFINITY
+        cdef Py_ssize_t v, n = 0
         for v in range(self.split if group else 0, self.n if group else self.split):
-            if (sign * self.score[v] > least) & (self.beta[v] != bound[v]):
-                new, place = Candidate(sign * self.score[v], v), 0
-                while 2 * place + 1 < count:
-                    child = 2 * place + 1
-                    child += child + 1 < count and heap[child + 1].key < heap[child].key
-                    if heap[child].key >= new.key:
-                        break
-                    heap[place], place = heap[child], child
-                heap[place], least = new, heap[0].key if place else new.key
-        for place in range(count):
-            heap[found] = heap[place]
-            found += heap[place].variable >= 0
-        return found
+            key = sign * score[v]
+            found[n] = Candidate(key, v)
+            n += (key > least) & (beta[v] != bound[v])
+            if n == 2 * count:
+                least, n = keep_best(found, n, count), count
+        if n > count:
+            keep_best(found, n, count)
+        return min(n, count)
 
     cdef Py_ssize_t pick_near(self, const double* floor, const double* ceiling) noexcept nogil:
         """List in ``members`` those that can rise from above a floor or fall from below a ceiling.
@@ -154,3 +188,31 @@ cdef class Level:
             v = self.members[k]
             self.change[self.column_of(v)] += part.beta[k] - self.beta[v]
             self.beta[v] = part.beta[k]
+
+
+cdef double keep_best(Candidate* found, Py_ssize_t n, Py_ssize_t count) noexcept nogil:
+    """Move the ``count`` highest keys to the front, and return the least of them.
+
+    Quickselect, with a partition that has no branch to mispredict. Ties go to the first variable.
+    """
+    cdef Py_ssize_t start = 0, stop = n, k, edge
+    cdef Candidate pivot, item
+    while True:
+        k = (start + stop) // 2
+        pivot = found[k]
+        found[k], edge = found[stop - 1], start
+        for k in range(start, stop - 1):
+            item = found[k]
+            found[k] = found[edge]
+            found[edge] = item
+            edge += (item.key > pivot.key) | (
+                (item.key == pivot.key) & (item.variable < pivot.variable)
+            )
+        found[stop - 1] = found[edge]
+        found[edge] = pivot
+        if edge == count - 1:
+            return pivot.key
+        if edge < count:
+            start = edge + 1
+        else:
+            stop = edge

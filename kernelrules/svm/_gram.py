@@ -14,7 +14,7 @@ from .._engine.cache import GramCache, slot_bytes
 from .._engine.gram import Gram
 from .._engine.layout import Layout, check_range
 from .._engine.profile import Callback, Profile
-from .._engine.readers import CallReader, Power, TileReader
+from .._engine.readers import CallReader, LookupReader, Power, TileReader
 from .._engine.source import Source
 from .._engine.table import Table
 from .._shape import Shape
@@ -24,7 +24,7 @@ from ..kernels._base import count_rows
 
 #: A page holds this many bytes of a row; more when each call to Python has to be paid for.
 _PAGE, _PYTHON_PAGE = 4096, 16384
-_NUMPY_PROFILE_COST, _PYTHON_COST, _LOOKUP_COST = 8.0, 30.0, 4.0
+_NUMPY_PROFILE_COST, _PYTHON_COST, _LOOKUP_COST = 8.0, 30.0, 0.8
 #: Under this much work for the whole matrix, a float32 copy of the rows does not pay.
 _LEAST_SINGLE_WORK = 3e5
 #: The built-ins that float32 serves, with their steepest slope in r². For all, r²·|slope| < 1/2.
@@ -41,14 +41,13 @@ def training_gram(
     """``kernel`` is an object, or "precomputed". ``cache_size`` is in megabytes."""
     n_rows = count_rows(X)
     if isinstance(kernel, str):
-        return _called(lambda i, j: X[np.ix_(i, j)], _LOOKUP_COST, n_rows, cache_size)
+        cache = _new_cache(cache_size, n_rows, _PAGE)
+        return Gram(cache, lambda _: LookupReader(cache, X, _LOOKUP_COST), _LOOKUP_COST)
     if isinstance(kernel, RadialKernel):
         return _of_distances(Shape(kernel), X, bandwidth, cache_size, n_threads)
     if type(kernel) in (Linear, Polynomial, Sigmoid):
         return _of_products(kernel, X, cache_size, n_threads)
-    return _called(
-        lambda i, j: kernel._evaluate(X[i], X[j], bandwidth), _PYTHON_COST, n_rows, cache_size
-    )
+    return _called(lambda i, j: kernel._evaluate(X[i], X[j], bandwidth), n_rows, cache_size)
 
 
 def serves_all_widths(kernel: Kernel | str) -> bool:
@@ -70,11 +69,9 @@ def _new_cache(cache_size: float, n_rows: int, page_bytes: int) -> GramCache:
             n_bytes //= 2
 
 
-def _called(
-    values: Callable[[Indices, Indices], Floats], cost: float, n_rows: int, cache_size: float
-) -> Gram:
+def _called(values: Callable[[Indices, Indices], Floats], n_rows: int, cache_size: float) -> Gram:
     """On one thread: such values can depend, in their last digit, on the block's shape."""
-    cache = _new_cache(cache_size, n_rows, _PYTHON_PAGE)
+    cache, cost = _new_cache(cache_size, n_rows, _PYTHON_PAGE), _PYTHON_COST
     return Gram(cache, lambda _: CallReader(cache, values, cost), cost, threaded=False)
 
 

@@ -1,6 +1,7 @@
 """One class against one: the dual problem of each pair of classes, on columns that all share."""
 
 from itertools import combinations
+from math import hypot
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from ._training import Outcome, fill
 
 #: Columns that take less than this many nanoseconds to pack are not worth a second thread.
 _LEAST_PACKING = 1e6
+#: Small pairs are solved in batches of at most this many kernel values, and pairs.
+_BATCH_VALUES, _BATCH_PAIRS = 1 << 20, 256
 
 
 class Pair(NamedTuple):
@@ -20,21 +23,19 @@ class Pair(NamedTuple):
 
     columns: Columns
     n_first: int
+    signs: Floats
 
     @property
     def rows(self) -> Indices:
         return self.columns.indices
 
-    @property
-    def signs(self) -> Floats:
-        return np.where(np.arange(len(self.rows)) < self.n_first, 1.0, -1.0)
-
     def problem(self, limits: Floats, nu: float | None = None) -> Problem:
         """C-SVC with these bounds on the multipliers, or nu-SVC with these weights."""
         signs, n = self.signs, self.n_first
-        low, high = np.minimum(signs * limits, 0), np.maximum(signs * limits, 0)
+        low, high = np.zeros(len(signs)), limits.copy()
+        low[n:], high[n:] = -limits[n:], 0
         if nu is None:
-            return Problem(self.columns, signs, low, high, np.zeros_like(signs), len(signs))
+            return Problem(self.columns, signs, low, high, np.zeros(len(signs)), len(signs))
         # A fold may have a little less of a class than nu asks for.
         each = min(nu * limits.sum() / 2, limits[:n].sum(), limits[n:].sum())
         start = np.concatenate([fill(limits[:n], each), -fill(limits[n:], each)])
@@ -49,17 +50,23 @@ class Classes:
         self.rows = rows[np.argsort(labels[rows], kind="stable")]
         self.counts = np.bincount(labels[rows])
         members = np.split(self.rows, np.cumsum(self.counts)[:-1])
+        #: The number of rows in the largest pair.
+        self.largest = int(np.sort(self.counts)[-2:].sum())
+        self.small = solver.is_small(self.largest)
+        self._signs = np.repeat([1.0, -1.0], self.largest)
         gram = solver.gram
         self._columns: dict[int, Columns] = {}
 
         def pack(label: int) -> None:
-            self._columns[label] = gram.columns(members[label], gram.has_single, raw=raw)
+            self._columns[label] = solver.columns(members[label], self.largest, raw)
 
         threaded = gram.threaded and 200 * gram.cost * len(rows) > _LEAST_PACKING
         run_blocks(pack, len(members), solver.n_threads if threaded else 1)
 
     def pair(self, first: int, second: int) -> Pair:
-        return Pair(self._columns[first] + self._columns[second], int(self.counts[first]))
+        n_first, n_second = len(self._columns[first].indices), len(self._columns[second].indices)
+        signs = self._signs[self.largest - n_first : self.largest + n_second]
+        return Pair(self._columns[first] + self._columns[second], n_first, signs)
 
 
 class Table:
@@ -78,7 +85,7 @@ class Table:
         present = np.maximum.reduceat(weights[classes.rows], starts) > 0
         self.present = np.flatnonzero(present).tolist()
         self._pairs = list(combinations(range(len(self.present)), 2))
-        self._edges = np.cumsum([0, *classes.counts[present]])
+        self._edges = np.cumsum([0, *classes.counts[present]]).tolist()
         self._rows = classes.rows[present.repeat(classes.counts)]
         self._coefficients = np.zeros((len(self.present) - 1, len(self._rows)))
         self._intercepts = np.zeros(len(self._pairs))
@@ -87,13 +94,20 @@ class Table:
         #: Of the problems that were solved only for their held-out values.
         self.trials: list[Outcome] = []
 
-    def sizes(self) -> list[int]:
-        """Each pair's number of rows."""
-        counts = np.diff(self._edges).tolist()
-        return [counts[i] + counts[j] for i, j in self._pairs]
+    def batches(self) -> list[range]:
+        """The pairs, in runs that are solved together."""
+        n, largest = len(self._pairs), self.classes.largest
+        step = min(_BATCH_VALUES // largest**2, _BATCH_PAIRS) if self.classes.small else 1
+        return [range(start, min(start + step, n)) for start in range(0, n, step)]
+
+    def size(self, batch: range) -> float:
+        """The rows of one pair that would be as much work as the batch."""
+        edges, pairs = self._edges, self._pairs[batch.start : batch.stop]
+        return hypot(*(edges[i + 1] - edges[i] + edges[j + 1] - edges[j] for i, j in pairs))
 
     def pair(self, index: int) -> Pair:
-        return self.classes.pair(*(self.present[side] for side in self._pairs[index]))
+        i, j = self._pairs[index]
+        return self.classes.pair(self.present[i], self.present[j])
 
     def enter(self, index: int, solution: Solution, scale: float, intercept: float) -> None:
         (i, j), edges, beta = self._pairs[index], self._edges, solution.beta * scale

@@ -21,6 +21,7 @@ from ._training import bounds, fill
 
 class _Regressor(RegressorMixin, SingleProblemSVM):
     C: float
+    _variables_per_row = 2
 
     @all_or_nothing
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> _Regressor:

@@ -63,13 +63,13 @@ def _read_grid(
     return np.array([check(value, f"Each of {name}") for value in values])
 
 
-def _warm_start(last: Solution, signs: Floats, growth: float) -> Floats:
+def _warm_start(last: Solution, growth: float) -> Floats:
     """Where to start at ``growth`` times the last C.
 
     While the box holds many multipliers back, they grow with it. Once the margin is nearly hard
     they stay. Then βᵀKβ, which is Σ|β| less C times the slack, is close to Σ|β|.
     """
-    total = last.beta @ signs
+    total = np.abs(last.beta).sum()
     held_back = last.beta @ last.score > _SOFT * total
     return last.beta * growth if held_back and growth < np.inf else last.beta
 
@@ -309,7 +309,7 @@ class SVCCV(VotingSVM):
     ) -> Iterator[tuple[int, SVC, Table]]:
         """For each C, from the lowest up: its place in the grid, a model, and its solved pairs."""
         shared = {name: value for name, value in vars(self).items() if name in _SHARED_WITH_MODELS}
-        starts: dict[int, Floats] = {}
+        starts: dict[range, list[Floats]] = {}
         order = np.argsort(self.Cs_, kind="stable").tolist()
         for c, following in zip(order, [*order[1:], order[-1]], strict=True):
             table = Table(classes, fold.weights, fold.priced, fold.folds)
@@ -317,9 +317,9 @@ class SVCCV(VotingSVM):
             model.__dict__.update(shared, _gamma=gamma, classes_=self.classes_[table.present])
             model.class_weight_ = fold.class_weight[table.present]
             growth = float(self.Cs_[following]) / model.C
-            for index in range(len(table.outcomes)):
-                solution = model._fit_pair(solver, table, index, starts.get(index))
-                starts[index] = _warm_start(solution, table.pair(index).signs, growth)
+            for batch in table.batches():
+                solutions = model._fit_batch(solver, table, batch, starts.get(batch, ()))
+                starts[batch] = [_warm_start(solution, growth) for solution in solutions]
             yield c, model, table
 
     def _set_results(self, scores: Floats) -> None:

@@ -14,6 +14,8 @@ from ._training import Outcome, run_tasks
 class SingleProblemSVM(BaseSVM):
     """A subclass states its problem."""
 
+    _variables_per_row = 1
+
     def _problem(self, columns: Columns, y: Floats, weights: Floats) -> Problem:
         raise NotImplementedError
 
@@ -28,7 +30,7 @@ class SingleProblemSVM(BaseSVM):
         rows = np.flatnonzero(weights)
         # The intercept takes up the targets' level, which would cost the scores their digits.
         level = np.median(y[rows])
-        columns = solver.gram.columns(rows, solver.gram.has_single)
+        columns = solver.columns(rows, self._variables_per_row * len(rows))
         problem = self._problem(columns, y[rows] - level, weights[rows])
         solutions: list[Solution] = []
 

@@ -34,8 +34,8 @@ class Outcome(NamedTuple):
 
 def bounds(C: float, weights: Floats) -> Floats:
     """C times each weight."""
-    with np.errstate(over="ignore"):
-        return np.minimum(min(C, LARGEST_BOUND) * weights, LARGEST_BOUND)
+    C = min(float(C), LARGEST_BOUND)
+    return C * np.minimum(weights, LARGEST_BOUND / C)
 
 
 def fill(limits: Floats, total: float) -> Floats:
@@ -50,12 +50,15 @@ def run_tasks(
 
     A task that is much of the whole gets all threads, and the others run side by side.
     """
+    if len(sizes) == 1 and label is None:
+        task(0, solver)
+        return
     work = np.square(sizes, dtype=float)
     order = np.argsort(-work, kind="stable").tolist()
     n_large = int(np.sum(work * 1.5 * solver.n_threads > work.sum()))
     if not solver.gram.threaded:
         n_large = len(order)
-    with progress_bar(label, len(order), unit="problem", miniters=0) as bar:
+    with progress_bar(label, len(order), unit="task", miniters=0) as bar:
 
         def show(violation: float) -> None:
             bar.set_postfix_str(f"violation {violation:.1e}, tol {solver.tol:g}", refresh=False)

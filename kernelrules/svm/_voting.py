@@ -1,6 +1,6 @@
 """What a classifier made of one-against-one machines does: fit its pairs, and count their votes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -137,9 +137,10 @@ class VotingSVM(ClassifierMixin, BaseSVM):
         solver, origin = self._solver(X, weights)
         classes = Classes(solver, labels, weights)
         table = Table(classes, weights, priced, self._deal_folds(labels, weights))
+        batches = table.batches()
         run_tasks(
-            lambda index, solver: self._fit_pair(solver, table, index),
-            table.sizes(),
+            lambda task, solver: self._fit_batch(solver, table, batches[task]),
+            [table.size(batch) for batch in batches],
             solver,
             self._label(),
         )
@@ -155,34 +156,41 @@ class VotingSVM(ClassifierMixin, BaseSVM):
         folds[rows[np.argsort(labels[rows], kind="stable")]] = np.arange(len(rows)) % _FOLDS
         return folds
 
-    def _fit_pair(
-        self, solver: Solver, table: Table, index: int, near: Floats | None = None
-    ) -> Solution:
-        """Solve for one pair, starting ``near`` a given point, and enter it in the table."""
-        pair = table.pair(index)
-        solution = solver.solve(self._problem(pair, table.priced[pair.rows]), near)
-        table.enter(index, solution, *self._scale_and_intercept(solution))
-        if table.folds is None:
-            return solution
-        signs, priced, folds = pair.signs, table.priced[pair.rows], table.folds[pair.rows]
-        values = np.empty(len(signs))
+    def _fit_batch(
+        self, solver: Solver, table: Table, batch: range, starts: Sequence[Floats] = ()
+    ) -> list[Solution]:
+        """Solve for some pairs, from near the given ``starts``, and enter them in the table."""
+        pairs = [table.pair(index) for index in batch]
+        problems = [self._problem(pair, table.priced[pair.rows]) for pair in pairs]
+        solutions = solver.solve_all(list(map(Problem.near, problems, starts)) or problems)
+        for index, pair, solution in zip(batch, pairs, solutions, strict=True):
+            table.enter(index, solution, *self._scale_and_intercept(solution))
+            if table.folds is not None:
+                folds = table.folds[pair.rows]
+                values = self._held_out_values(solver, table, pair, folds, solution.beta)
+                used, weights = folds >= 0, table.weights[pair.rows]
+                table.sigmoids[index] = fit_sigmoid(values[used], pair.signs[used], weights[used])
+        return solutions
+
+    def _held_out_values(
+        self, solver: Solver, table: Table, pair: Pair, folds: Indices, beta: Floats
+    ) -> Floats:
+        """Each row's decision value from the model without its fold, started near ``beta``."""
+        priced, values = table.priced[pair.rows], np.empty(len(folds))
+        parts, problems = [], []
         for fold in np.unique(folds[folds >= 0]):
             held = folds == fold
-            left = signs[(folds >= 0) & ~held]
+            left = pair.signs[(folds >= 0) & ~held]
             if abs(left.sum()) == len(left):  # At most one class is left, and it wins.
                 values[held] = np.sign(left.sum())
-                continue
-            # The solver scores a row of weight 0 all the same.
-            problem = self._problem(pair, priced * ~held)
-            trial = solver.solve(problem, solution.beta)
+            else:  # The solver scores a row of weight 0 all the same.
+                parts.append(held)
+                problems.append(self._problem(pair, priced * ~held).near(beta))
+        for held, problem, trial in zip(parts, problems, solver.solve_all(problems), strict=True):
             scale, intercept = self._scale_and_intercept(trial)
             values[held] = scale * (problem.target - trial.score)[held] + intercept
             table.trials.append(Outcome.of(trial))
-        used = folds >= 0
-        table.sigmoids[index] = fit_sigmoid(
-            values[used], signs[used], table.weights[pair.rows][used]
-        )
-        return solution
+        return values
 
     def _set_table(self, X: Any, table: Table, origin: Floats | None) -> None:
         self._set_expansion(X, *table.expansion(), origin)

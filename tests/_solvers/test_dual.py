@@ -43,7 +43,9 @@ def violation(K, problem, beta):
 
 
 @pytest.mark.parametrize("form", ["C", "nu", "regression"])
-def test_the_optimum_is_scipys(build, rng, form):
+@pytest.mark.parametrize("small", [False, True], ids=["working sets", "one block"])
+def test_the_optimum_is_scipys(build, rng, monkeypatch, form, small):
+    monkeypatch.setattr(Solver, "is_small", lambda *_: small)
     X = rng.normal(size=(24, 2))
     gram = training_gram(Gaussian(), X, 1.0, 10, 1)
     problem = random_problem(rng, gram, len(X), form)
@@ -98,6 +100,18 @@ def test_float32_scores_are_within_their_bound(build, rng, kernel, d):
         problem = Problem(columns, 0 * start, 0 * start, start, start, len(X))
         score = Solver(gram, 1e-3, max_iter=0).solve(problem).score
         assert np.all(abs(score + K @ start) <= gram.errors)
+
+
+@pytest.mark.parametrize("kernel", KERNELS, ids=repr)
+def test_small_problems_are_solved_together_as_they_are_alone(build, rng, kernel):
+    X = rng.normal(size=(150, 3))
+    gram = training_gram(kernel, X, 1.0, 10, 1)
+    sizes, forms = [2, 150, 33, 64, 150, 8], ["C", "nu", "regression"] * 2
+    problems = [random_problem(rng, gram, n, form) for n, form in zip(sizes, forms, strict=True)]
+    solver = Solver(gram, 1e-7)
+    for n, problem, found in zip(sizes, problems, solver.solve_all(problems), strict=True):
+        assert violation(kernel._evaluate(X[:n], X[:n]), problem, found.beta) < 1e-7
+        np.testing.assert_array_equal(found.beta, solver.solve(problem).beta)
 
 
 def test_a_large_C_is_finished_in_float64(rng):

@@ -14,6 +14,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import kernelrules
 from kernelrules import SVC, NuSVC, OneClassSVM
+from kernelrules._solvers.kernel_dual import Solver
 
 NAMES = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]
 KERNELS = {
@@ -55,12 +56,14 @@ def test_parameters_and_defaults(name):
 @pytest.mark.parametrize("n_classes", [2, 4])
 @pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("name", NAMES)
-def test_the_same_model(rng, name, kernel, n_classes):
+@pytest.mark.parametrize("small", [False, True], ids=["working sets", "one block"])
+def test_the_same_model(rng, monkeypatch, name, kernel, n_classes, small):
+    monkeypatch.setattr(Solver, "is_small", lambda *_: small)
     X, y, queries, _ = data(n_classes)
     X, queries = X + 2 * (name == "OneClassSVM"), queries + 2 * (name == "OneClassSVM")
     y = y + X[:, 0] + rng.normal(0, 0.3, len(y)) if "SVR" in name else y
     weights = rng.uniform(0.5, 2, len(X)) if n_classes == 4 else None
-    parameters = {"tol": 1e-9, "gamma": 0.15, **KERNELS[kernel]}
+    parameters = {"tol": 1e-8, "gamma": 0.15, **KERNELS[kernel]}
     if "SVC" in name:
         parameters["decision_function_shape"] = "ovo"
     if name == "NuSVC":
