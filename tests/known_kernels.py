@@ -137,6 +137,8 @@ PROFILES = {
     "wave 10": (wave(10), 10, "i"),
     "periodic": (lambda r: np.exp(-np.sin(r) ** 2), 1, 0),
     "damped cosine": (lambda r: np.exp(-r) * np.cos(r), 2, "i"),
+    "undershoot": (lambda r: (1 - r) * np.exp(-r), 1, "i"),
+    "silverman": (lambda r: np.exp(-r) * np.sin(r + np.pi / 4), 3, "i"),
     "gabor": (lambda r: gauss(r) * np.cos(30 * r), 1, "i"),
     "mexican hat": (lambda r: (1 - 2 * r * r / 5) * gauss(r), 5, "i"),
     "two gaussians": (lambda r: gauss(r * 1e4) + 0.01 * gauss(r / 1e4), ALL, ALL),

@@ -111,6 +111,10 @@ class Transforms:
         self._ray = ray
         self._rules: dict[tuple[float, int], _Rule] = {}
         steps = {round(np.log(width) / np.log(3)) + i for width in ray.widths for i in range(-1, 6)}
+        # A faint negative tail outweighs the body only far beyond every width.
+        heavy = -ray.f > ray.height * np.maximum(1e3 * max(ray.widths) / ray.r, ray.rounding)
+        if heavy.any() and (ray.f[heavy.argmax() :] <= 0).all():
+            steps.add(round(np.log(ray.r[heavy.argmax()]) / np.log(3)))
         reaches = 3.0 ** np.array(sorted(steps, reverse=True))
         self._reaches = reaches[np.isfinite(ray.trusted(1.1 * reaches))].tolist()
 

@@ -131,6 +131,9 @@ def _near_dip(ray: Ray, dim: int, dip: Dip) -> Iterator[Violation | None]:
     """Lattices fine enough to carry the negative frequency."""
     lattices = _lattices(ray, dim)
     spacings = np.pi / max(dip.frequency, 0.1 / max(ray.widths)) * np.geomspace(0.15, 1.5, 40)
+    # A lattice that is coarse against the kernel folds high frequencies onto a low dip.
+    finer = _ladder(ray.widths, 0.1, 10, 6)
+    spacings = np.append(spacings, finer[finer < spacings[0]])
     for side in (256, 2048) if dim == 1 else (8, 16, 32, 64):
         yield lattices.waves(side, spacings)
 

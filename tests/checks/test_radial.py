@@ -98,6 +98,13 @@ def test_a_tail_on_the_boundary_is_undecided():
     assert (report.verdict, report.ok, report.failed) == ("undecided", False, None)
 
 
+@pytest.mark.parametrize("dim", [1, 2, 3])
+def test_a_faint_negative_floor_does_not_pass(dim):
+    """It takes a million points to show, so only a frequency can be the witness."""
+    report = check_mercer(Profile(lambda r: gauss(r) - 1e-6), dim)
+    assert report.verdict == ("refuted" if dim > 2 else "undecided")
+
+
 def test_a_report_explains_itself_and_is_deterministic():
     first, second = (str(check_mercer(Profile(lambda r: plus(1 - r)), 2)) for _ in range(2))
     assert first.partition("\n")[2] == second.partition("\n")[2]

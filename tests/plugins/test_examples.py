@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
 
-from kernelrules import KernelRuleClassifier, check_mercer, get_kernel, gram
+from kernelrules import SVC, KernelRuleClassifier, check_mercer, get_kernel, gram
 from kernelrules.kernels._compiled import call_compiled
 from kernelrules.testing import check_kernel
 
@@ -70,6 +70,15 @@ def test_a_rule_by_name(name, build, rng):
     assert_allclose(shares, votes / votes.sum(axis=1, keepdims=True), rtol=0, atol=1e-10)
     assert_array_equal(pickle.loads(pickle.dumps(rule)).predict_proba(queries), shares)
     assert_array_equal(clone(rule).fit(X, y).predict_proba(queries), shares)
+
+
+@pytest.mark.parametrize("name", ["askey", "compiled-gaussian"])
+def test_an_svm_by_name(name, rng):
+    X = rng.normal(size=(200, 3))
+    G, y = PROFILES[name](cdist(X, X) / 2), X[:, 0] * X[:, 1] > 0
+    model = pickle.loads(pickle.dumps(SVC(kernel=name, gamma=0.25, tol=1e-8).fit(X, y)))
+    expected = SVC(kernel="precomputed", tol=1e-8).fit(G, y).decision_function(G)
+    assert_allclose(model.decision_function(X), expected, atol=1e-5)
 
 
 def test_the_callable_keeps_its_parameters_alive():
