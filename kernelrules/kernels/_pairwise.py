@@ -59,7 +59,16 @@ class Polynomial(PairwiseKernel):
         self.coef0 = coef0
 
     def pairwise(self, X: Matrix, Y: Matrix) -> Floats:
-        return (self.gamma * _dots(X, Y) + self.coef0) ** self.degree
+        base = _dots(X, Y)
+        base *= self.gamma
+        base += self.coef0
+        # By repeated squaring: NumPy's power is many times slower on negative numbers.
+        values = base.copy() if self.degree else np.ones_like(base)
+        for bit in f"{int(self.degree):b}"[1:]:
+            values *= values
+            if bit == "1":
+                values *= base
+        return values
 
 
 @public_in("kernelrules.kernels")

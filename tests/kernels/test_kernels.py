@@ -183,3 +183,10 @@ def test_a_failing_kernel_is_named(function, message):
     for kernel in (Returns(function), Gaussian() + Returns(function)):
         with pytest.raises(ValueError, match=f"Returns.*{message}"):
             kernel._evaluate(X, Y)
+
+
+@pytest.mark.parametrize("degree", range(12))
+def test_every_degree_of_the_polynomial(degree, rng):
+    A, B = rng.normal(size=(2, 6, 3))
+    values = get_kernel("poly", degree=degree, gamma=0.5, coef0=-0.1).pairwise(A, B)
+    np.testing.assert_allclose(values, (0.5 * A @ B.T - 0.1) ** degree, rtol=1e-11)
