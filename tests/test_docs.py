@@ -6,15 +6,19 @@ import re
 from importlib import import_module
 from pathlib import Path
 
-import matplotlib
 import pytest
-
-matplotlib.use("Agg")
+from matplotlib import pyplot
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-MODULES = ["kernelrules", "kernelrules.kernels"]
+MODULES = ["kernelrules", "kernelrules.kernels", "kernelrules.plot"]
 PUBLIC = [(module, name) for module in MODULES for name in import_module(module).__all__]
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    pyplot.close("all")
 
 
 def run_examples(text, name, namespace):

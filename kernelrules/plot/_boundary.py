@@ -112,8 +112,8 @@ def plot_boundary(
 
     size = float(np.clip(4000 / len(rows), 2, 20))
 
-    def dots(points: Floats, **style: Any) -> None:
-        ax.scatter(points[:, 0], points[:, 1], **{"s": size} | style)
+    def dots(points: Floats, s: float = size, **style: Any) -> None:
+        ax.scatter(points[:, 0], points[:, 1], s=s, **style)
 
     if labels is None:
         dots(rows, color="dimgrey")

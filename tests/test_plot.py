@@ -1,0 +1,147 @@
+"""The pictures hold the numbers that they claim to show."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import make_blobs
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import kernelrules as kr
+from kernelrules.plot import plot_boundary, plot_grid, plot_kernel, plot_loo, plot_witness
+
+X, y = make_blobs(90, centers=3, cluster_std=1.2, random_state=0)
+
+
+class Radial(kr.RadialKernel):
+    def __init__(self, formula):
+        self.formula = formula
+
+    def profile(self, r):
+        return eval(self.formula, {"np": np, "r": r})
+
+
+class Lopsided(kr.WindowKernel):
+    def window(self, U):
+        return 1.0 * (abs(U - 0.3).max(axis=-1) <= 1)
+
+
+class Differs(kr.PairwiseKernel):
+    def pairwise(self, X, Y):
+        return np.array([[x != y for y in Y] for x in X])
+
+
+@pytest.fixture(autouse=True)
+def every_figure_renders():
+    yield
+    for number in pyplot.get_fignums():
+        pyplot.figure(number).canvas.draw()
+    pyplot.close("all")
+
+
+def drawn(ax, label):
+    return next(part for part in ax.collections if part.get_label() == label).get_offsets()
+
+
+def test_kernel_shapes():
+    ax = pyplot.subplots()[1]
+    assert plot_kernel(["gaussian", kr.get_kernel("triangular").scaled(4), Lopsided()], ax=ax) is ax
+    u = ax.lines[0].get_xdata()
+    assert u.max() == 10
+    assert_allclose(ax.lines[0].get_ydata(), np.exp(-(u**2)))
+    assert_allclose(ax.lines[1].get_ydata(), np.maximum(1 - abs(u) / 4, 0), atol=1e-15)
+    assert_array_equal(ax.lines[2].get_ydata(), abs(u - 0.3) <= 1)
+
+
+def test_the_leave_one_out_curve():
+    rule = kr.KernelRuleClassifier().fit(X, y)
+    raw, scaled, best = plot_loo(rule).lines
+    assert_array_equal(np.r_[raw.get_ydata(), scaled.get_ydata()], rule.loo_results_["loss"])
+    assert best.get_ydata() == rule.loo_results_["loss"].min()
+
+
+@pytest.mark.filterwarnings("ignore:.*edge")
+def test_the_grid():
+    Cs, gammas = [0.01, 1, 100], [0.01, 0.3, 3, 30]
+    search = kr.SVCCV(Cs=Cs, gammas=gammas).fit(X, y)
+    ax = plot_grid(search)
+    table = ax.images[0].get_array()
+    assert_array_equal(table.ravel(), search.cv_results_["mean_test_score"])
+    assert ax.lines[0].get_xydata().tolist() == [[gammas.index(search.gamma_), Cs.index(search.C_)]]
+    general = GridSearchCV(make_pipeline(kr.SVC()), {"svc__C": Cs[::-1], "svc__gamma": gammas})
+    assert_allclose(plot_grid(general.fit(X, y)).images[0].get_array(), table, atol=0.03)
+    linear = kr.SVCCV(kernel="linear", Cs=Cs).fit(X, y)
+    assert plot_grid(linear).images[0].get_array().shape == (3, 1)
+
+
+@pytest.mark.parametrize("labels", [y, y == 0, np.array(["$a", "_b", "c$\\x$"])[y]])
+def test_a_boundary_with_support_vectors_in_the_users_units(labels):
+    frame = pd.DataFrame(X * [1e-3, 1e3], columns=["cost in $ or $", "mass"])
+    model = make_pipeline(StandardScaler(), kr.SVC()).fit(frame, labels)
+    ax = plot_boundary(model, frame, labels, resolution=30)
+    assert_allclose(drawn(ax, "support vectors"), frame.to_numpy()[model[-1].support_])
+    assert len(ax.get_legend().texts) == len(model.classes_) + 1
+    assert np.ptp(ax.get_xlim()) < 0.02
+    # A class's rows have the colour of its region.
+    surface, first = ax.collections[:2]
+    assert_allclose(first.get_facecolor()[0, :3], surface.to_rgba(surface.get_array().min())[:3])
+
+
+def test_boundaries_of_other_models():
+    model = kr.KernelLogisticRegression(landmarks=[[0, 4], [2, 1], [-30, 3]]).fit(X, y)
+    ax = plot_boundary(model, X.tolist(), resolution=20)
+    assert_array_equal(drawn(ax, "landmarks"), model.landmarks_)
+    assert ax.get_xlim()[0] < -30
+    regressor = kr.KernelRuleRegressor().fit(X, X[:, 0])
+    surface = plot_boundary(regressor, X, X[:, 0], resolution=20).collections[0].get_array()
+    assert (surface[:, -1] > surface[:, 0]).all()
+    outliers = plot_boundary(kr.OneClassSVM().fit(X), X, resolution=20).collections[0]
+    assert len(np.unique(outliers.get_array())) == 2
+
+
+@pytest.mark.parametrize(
+    ("check", "title"),
+    [
+        (lambda: kr.check_mercer("epanechnikov", 30), "cᵀGc = -"),
+        (lambda: kr.check_mercer("triangular", 2), "cᵀGc = -"),
+        (lambda: kr.check_mercer(Radial("np.maximum(1 - r, 0) ** 2"), 5), "transform"),
+        (lambda: kr.check_mercer(Radial("r ** -0.5"), 1), "k(x, y) = inf"),
+        (lambda: kr.check_mercer(Lopsided(), 2), "k(y, x)"),
+        (lambda: kr.check_mercer(Differs(), X=["a", "b", "c"]), "cᵀGc = -"),
+        (lambda: kr.check_regularity(Radial("np.sinc(r)"), 3), "(i) fails"),
+        (lambda: kr.check_regularity(Radial("1.0 * (abs(r - 1.5) < 0.5)"), 2), "(ii) fails"),
+        (lambda: kr.check_regularity(Radial("(r <= 1) / np.sqrt(r)"), 1), "(iii) fails"),
+        (lambda: kr.check_regularity(Radial("1 / (1 + r * r)"), 784), "‖u‖^−2"),
+        (lambda: kr.check_regularity(Radial("np.ones_like(r)"), 1), "(iii) fails"),
+    ],
+)
+def test_each_kind_of_witness(check, title):
+    report = check()
+    for copy in [report, pickle.loads(pickle.dumps(report))]:
+        ax = plot_witness(copy)
+        assert title in ax.get_title()
+        assert ax.has_data()
+
+
+@pytest.mark.parametrize(
+    ("draw", "error", "message"),
+    [
+        (lambda: plot_kernel("linear"), ValueError, "pairwise"),
+        (lambda: plot_kernel([]), ValueError, "empty"),
+        (lambda: plot_loo(kr.KernelRuleClassifier()), NotFittedError, "not fitted"),
+        (lambda: plot_loo(kr.KernelRuleClassifier(bandwidth=1).fit(X, y)), ValueError, "'loo'"),
+        (lambda: plot_grid(kr.SVC().fit(X, y)), ValueError, "SVCCV"),
+        (lambda: plot_boundary(kr.SVC().fit(X[:, :1], y), X[:, :1]), ValueError, "has 1"),
+        (lambda: plot_witness(kr.check_mercer("gaussian")), ValueError, "'proved'"),
+    ],
+)
+def test_what_cannot_be_drawn(draw, error, message):
+    with pytest.raises(error, match=message):
+        draw()
+    assert not pyplot.get_fignums()
