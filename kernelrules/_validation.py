@@ -99,7 +99,8 @@ def _tidy(X: Matrix, name: str) -> Matrix:
 def encode_classes(y: NDArray[Any]) -> tuple[NDArray[Any], Indices]:
     """The sorted classes, and each row's index into them."""
     try:
-        classes, labels = np.unique(y, return_inverse=True)
+        classes = np.unique(y)
+        labels = np.searchsorted(classes, y)
     except TypeError as error:
         raise ValueError(
             "The labels in y cannot be sorted: they mix types, or some are missing."

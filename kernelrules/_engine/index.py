@@ -11,6 +11,7 @@ from .._typing import Floats, Indices, Matrix
 from .layout import FEW_FEATURES, Layout, check_range
 from .profile import Profile
 from .reduction import Reduction
+from .sketch import FEWEST_FEATURES, MOST_FEATURES, Sketch, leading_axes
 from .source import Source
 from .sweep import Sweep
 from .table import Table
@@ -18,6 +19,8 @@ from .tree import node_boxes, tree_order
 
 _PANEL = 32  # WIDTH in stages.pxd
 _LEAF = 96  # a multiple of the source's blocks of 6 rows
+#: A sketch costs as much to make as about 100 queries do.
+_FEWEST_QUERIES_TO_SKETCH, _FEWEST_ROWS_TO_SKETCH = 256, 2000
 
 
 class Index:
@@ -31,13 +34,19 @@ class Index:
     ) -> None:
         check_range(X, bandwidth)
         self.bandwidth = bandwidth
-        self.has_tree = not sparse.issparse(X) and X.shape[1] <= FEW_FEATURES and len(X) > _LEAF
+        n, d = X.shape
         self._order, self._groups = None, groups
         self._row_orders: dict[bool, Indices] = {}
-        if self.has_tree:
-            self._order = tree_order(X, np.arange(len(X)), bandwidth, _LEAF, groups, n_threads)
+        if not sparse.issparse(X) and d <= FEW_FEATURES and n > _LEAF:
+            self._order = _tree_order(X, bandwidth, _LEAF, groups, n_threads)
         self.layout = Layout(self.arrange(X), bandwidth)
-        self._boxes: dict[bool, NDArray[Any]] = {}
+        self._boxes: dict[tuple[bool, bool], NDArray[Any]] = {}
+        self._may_sketch = (
+            self.layout.method == "products"
+            and FEWEST_FEATURES <= d <= MOST_FEATURES
+            and n >= _FEWEST_ROWS_TO_SKETCH
+        )
+        self._sketches: list[tuple[Sketch, Indices, NDArray[Any]] | None] = []
 
     def arrange(self, per_row: Any) -> Any:
         """Something with an entry for each given row, in the order of a sweep."""
@@ -58,6 +67,18 @@ class Index:
             self._row_orders[source.packs_sparse] = np.argsort(keys, kind="stable")
         return self._row_orders[source.packs_sparse]
 
+    def _sketch(self, n_threads: int) -> tuple[Sketch, Indices, NDArray[Any]] | None:
+        """A sketch with its tree's order and boxes, if the rows lie near a subspace."""
+        if not self._sketches:
+            rows, found = self.layout.source(True, n_threads), None
+            if (axes := leading_axes(rows)) is not None:
+                sketch = Sketch(rows, axes, n_threads)
+                places = sketch.source.table.matrix
+                order = _tree_order(places, 1.0, _LEAF, self._groups, n_threads)
+                found = sketch, order, node_boxes(places.take(order, 0).astype(np.float32), _LEAF)
+            self._sketches.append(found)
+        return self._sketches[0]
+
     def sweep(
         self,
         source: Source,
@@ -67,27 +88,43 @@ class Index:
         factors: Sequence[float],
         n_threads: int,
         advance: Callable[[int], object] | None = None,
+        *,
+        local: bool = False,
         **options: Any,
     ) -> Sweep:
-        """Run a relative `Sweep`, with neighbouring queries in one panel."""
-        order = boxes = None
-        if self.has_tree:
-            ids = np.arange(len(queries))
-            order = tree_order(queries, ids, self.bandwidth, _PANEL, None, n_threads)
-            if source.single not in self._boxes:
+        """Run a relative `Sweep`, with neighbouring queries in one panel.
+
+        ``local`` says that most rows are likely to be out of reach, so that a sketch may pay.
+        """
+        table, order = Table(queries), None
+        local = local and self._may_sketch and table.n >= _FEWEST_QUERIES_TO_SKETCH
+        if self._order is not None:
+            order = _tree_order(queries, self.bandwidth, _PANEL, None, n_threads)
+            if (key := (source.single, source.exact)) not in self._boxes:
                 rows = source.table.matrix if source.exact else source.arrays["values"]
-                rows = rows.reshape(source.table.n, -1)
-                self._boxes[source.single] = node_boxes(rows, _LEAF)
-            boxes = self._boxes[source.single]
+                self._boxes[key] = node_boxes(rows.reshape(source.table.n, -1), _LEAF)
+            options["boxes"] = self._boxes[key]
+        elif local and (sketched := self._sketch(n_threads)):
+            sketch, options["row_order"], options["boxes"] = sketched
+            asked = self.layout.source_of(table, "products", True, n_threads)
+            places, margins = sketch.project(asked, n_threads)
+            options["sketch"] = sketch.source, places, margins
+            order = _tree_order(places.matrix, 1.0, _PANEL, None, n_threads)
+        else:
+            options["row_order"] = self._row_order(source)
+            if not table.is_sparse:
+                order = _tree_order(queries, self.bandwidth, _PANEL, None, n_threads)
         return Sweep(
-            source,
-            Table(queries),
-            reduction,
-            profiles,
-            factors,
-            boxes=boxes,
-            leaf_size=_LEAF,
-            row_order=None if self.has_tree else self._row_order(source),
-            relative=True,
-            **options,
+            source, table, reduction, profiles, factors, leaf_size=_LEAF, relative=True, **options
         ).run(order, n_threads, advance)
+
+
+def _tree_order(
+    X: Floats,
+    bandwidth: float | Floats,
+    leaf: int,
+    groups: NDArray[np.int32] | None,
+    n_threads: int,
+) -> Indices:
+    widths = np.broadcast_to(bandwidth, X.shape[1])
+    return tree_order(X, np.arange(len(X)), widths, leaf, groups, n_threads)

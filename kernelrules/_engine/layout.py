@@ -9,6 +9,8 @@ from .table import Table
 
 #: Up to this many features, differences cost little more than a product, and lose no digits.
 FEW_FEATURES = 24
+#: From this many, a product is quicker by enough to be tried first where digits can be spared.
+_PRODUCTS_PAY = 8
 #: A sparse product loads an operand for each multiply-add, so it wins below this density.
 _SPARSE_DENSITY = 0.25
 #: Rows that stand for all in choosing the centre. The choice affects speed only.
@@ -62,18 +64,22 @@ class Layout:
         else:
             self.method = "sparse products" if density < _SPARSE_DENSITY else "products"
         self.exact = Source(self.table, "exact", self.bandwidth)
-        self._sources = {False: self.exact} if self.method == "differences" else {}
+        self._sources = {("differences", False): self.exact}
+        #: A method that is quicker than ``method``, and loses more digits.
+        self.hasty = (
+            "products" if self.method == "differences" and X.shape[1] >= _PRODUCTS_PAY else None
+        )
 
-    def source(self, single: bool, n_threads: int = 1) -> Source:
-        """The quickest source in float32 (``single``) or float64, which may be the exact one."""
+    def source(self, single: bool, n_threads: int = 1, method: str | None = None) -> Source:
+        """The source in float32 (``single``) or float64, which may be the exact one."""
+        key = method or self.method, single
         # No lock, which a fork could catch held: at worst two threads make the same source.
-        if single not in self._sources:
-            self._sources[single] = Source(
-                self.table,
-                self.method,
-                self.bandwidth,
-                self.centre,
-                single=single,
-                n_threads=n_threads,
-            )
-        return self._sources[single]
+        if key not in self._sources:
+            self._sources[key] = self.source_of(self.table, *key, n_threads)
+        return self._sources[key]
+
+    def source_of(self, table: Table, method: str, single: bool, n_threads: int) -> Source:
+        """Any rows, centred and scaled as these are."""
+        return Source(
+            table, method, self.bandwidth, self.centre, single=single, n_threads=n_threads
+        )

@@ -62,7 +62,19 @@ KR_INLINE kr_vec kr_scale2(kr_vec x, kr_vec counter) {
 KR_INLINE kr_vec kr_min(kr_vec a, kr_vec b) { return KR_X86(min)(a, b); }
 KR_INLINE kr_vec kr_max(kr_vec a, kr_vec b) { return KR_X86(max)(a, b); }
 KR_INLINE kr_vec kr_sqrt(kr_vec a) { return KR_X86(sqrt)(a); }
+#if KR_BYTES == 64 && defined(KR_SINGLE)
+KR_INLINE int kr_any_le(kr_vec a, kr_vec b) { return _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ) != 0; }
+#elif KR_BYTES == 64
+KR_INLINE int kr_any_le(kr_vec a, kr_vec b) { return _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ) != 0; }
 #else
+KR_INLINE int kr_any_le(kr_vec a, kr_vec b) { return KR_X86(movemask)((kr_vec)(a <= b)) != 0; }
+#endif
+#else
+KR_INLINE int kr_any_le(kr_vec a, kr_vec b) {
+    int found = 0;
+    for (int lane = 0; lane < KR_LANES; lane++) found |= a[lane] <= b[lane];
+    return found;
+}
 KR_INLINE kr_vec kr_pick(kr_bits mask, kr_vec a, kr_vec b) {
     return (kr_vec)((mask & (kr_bits)a) | (~mask & (kr_bits)b));
 }
@@ -81,6 +93,7 @@ typedef kr_real kr_vec;
 
 static inline kr_vec kr_splat(kr_real x) { return x; }
 static inline kr_vec kr_where_le(kr_vec a, kr_vec b, kr_vec x) { return a <= b ? x : 0; }
+static inline int kr_any_le(kr_vec a, kr_vec b) { return a <= b; }
 static inline kr_vec kr_min(kr_vec a, kr_vec b) { return a < b ? a : b; }
 static inline kr_vec kr_max(kr_vec a, kr_vec b) { return a > b ? a : b; }
 static inline kr_vec kr_sqrt(kr_vec a) { return (kr_real)sqrt(a); }
@@ -93,6 +106,12 @@ static inline kr_vec kr_scale2(kr_vec x, kr_vec counter) {
     return x;
 }
 
+#endif
+
+#ifdef __GNUC__
+#define kr_prefetch __builtin_prefetch
+#else
+#define kr_prefetch(address) ((void)(address))
 #endif
 
 /* Vectors across one row of a tile, which is 32 lanes wide. */

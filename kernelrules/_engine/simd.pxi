@@ -11,6 +11,8 @@ cdef extern from "simd.h" nogil:
     vec vmax "kr_max"(vec a, vec b)
     vec vsqrt "kr_sqrt"(vec a)
     vec where_le "kr_where_le"(vec a, vec b, vec x)
+    int any_le "kr_any_le"(vec a, vec b)
+    void prefetch "kr_prefetch"(const void* address)
     vec scale2 "kr_scale2"(vec x, vec counter)
 
 

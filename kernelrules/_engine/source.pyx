@@ -195,6 +195,7 @@ cdef class Panel:
         cdef bint single = self.source.single, slotted = self.source.packs_sparse
         cdef double square = 0, linear
         self.count = count
+        self.lanes.unused = WIDTH - count if self.source.exact else 0
         if slotted:
             for slot in range(1, self.n_slots + 1):
                 self.lanes.slots[self.slot_features[slot]] = 0

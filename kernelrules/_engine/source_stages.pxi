@@ -3,6 +3,8 @@
 cdef enum:
     # A block of 6 rows x 2 vectors of sums, with its operands, fills AVX2's 16 registers.
     BLOCK = 6
+    # Sums in flight that keep two multiply-add units, four cycles deep, busy.
+    CHAINS = 8
 
 cdef enum Term:
     PRODUCT
@@ -48,20 +50,27 @@ cdef inline void fill_dense(
     Term term, const Lanes* lanes, const Rows* X, const Py_ssize_t* rows, Py_ssize_t n, vec* tile
 ) noexcept nogil:
     cdef const real* x[BLOCK]
+    cdef const real* ahead
     cdef const real* norms = <const real*> X.norms
     cdef vec sums[2 * BLOCK]
     cdef vec query_norms[ACROSS]
     cdef vec factor = splat(X.factor)
     cdef vec* out
     cdef Py_ssize_t first = 0, start, d = X.d
-    cdef int i, pair, half
+    cdef int i, pair, half, line
     narrow(lanes.norms, query_norms)
     while first < n:
         for i in range(BLOCK):  # the last block repeats its last row
             x[i] = <const real*> X.values + rows[min(first + i, n - 1)] * d
-        for pair in range(ACROSS // 2):
+        for pair in range(ACROSS // 2 - lanes.unused // (2 * LANES)):
             start = 0
             while True:
+                # Long rows come from far apart, and from beyond the cache.
+                if pair == 0 and start + DEPTH <= d and first + BLOCK < n:
+                    for i in range(BLOCK):
+                        ahead = <const real*> X.values + rows[min(first + BLOCK + i, n - 1)] * d
+                        for line in range(DEPTH * <int> sizeof(real) // 64):
+                            prefetch(<const char*> (ahead + start) + 64 * line)
                 add_block(
                     term, <const vec*> lanes.values + 2 * pair, x, <const real*> X.scales, start,
                     min(start + DEPTH, d), sums,
@@ -100,31 +109,60 @@ cdef void products(
     fill_dense(PRODUCT, lanes, X, rows, n, <vec*> tile)
 
 
+cdef inline void add_entry(
+    const Lanes* lanes, const Rows* X, Py_ssize_t entry, vec* sums
+) noexcept nogil:
+    cdef Py_ssize_t slot = lanes.slots[X.features[entry]]
+    cdef vec value = splat((<const real*> X.values)[entry])
+    cdef int v
+    for v in range(ACROSS):
+        sums[v] += (<const vec*> lanes.values)[slot * ACROSS + v] * value
+
+
+cdef inline void fill_sparse(
+    int height, const Lanes* lanes, const Rows* X, const Py_ssize_t* rows, const vec* query_norms,
+    vec* out,
+) noexcept nogil:
+    """`height` rows side by side, as far as the shortest goes, and then the rest of each."""
+    cdef const real* norms = <const real*> X.norms
+    cdef vec sums[CHAINS + ACROSS]
+    cdef Py_ssize_t starts[CHAINS]
+    cdef Py_ssize_t p, shortest = PY_SSIZE_T_MAX
+    cdef int i, v
+    for i in range(height):
+        starts[i] = X.starts[rows[i]]
+        shortest = min(shortest, X.starts[rows[i] + 1] - starts[i])
+        for v in range(ACROSS):
+            sums[i * ACROSS + v] = splat(0)
+    for p in range(shortest):
+        for i in range(height):
+            add_entry(lanes, X, starts[i] + p, sums + i * ACROSS)
+    for i in range(height):
+        for p in range(starts[i] + shortest, X.starts[rows[i] + 1]):
+            add_entry(lanes, X, p, sums + i * ACROSS)
+        for v in range(ACROSS):
+            out[i * ACROSS + v] = sums[i * ACROSS + v] if norms == NULL else from_product(
+                sums[i * ACROSS + v], query_norms[v], norms[rows[i]]
+            )
+
+
 cdef void sparse_products(
     const Lanes* lanes, const Rows* X, const Py_ssize_t* rows, Py_ssize_t n, void* tile
 ) noexcept nogil:
-    cdef const real* values = <const real*> X.values
-    cdef const real* norms = <const real*> X.norms
-    cdef const vec* queries
-    cdef vec sums[ACROSS]
     cdef vec query_norms[ACROSS]
-    cdef vec value
-    cdef Py_ssize_t j, p, row
-    cdef int v
+    cdef Py_ssize_t ahead, j = 0
+    cdef int i, height = CHAINS // ACROSS
     narrow(lanes.norms, query_norms)
-    for j in range(n):
-        row = rows[j]
-        for v in range(ACROSS):
-            sums[v] = splat(0)
-        for p in range(X.starts[row], X.starts[row + 1]):
-            queries = <const vec*> lanes.values + <Py_ssize_t> lanes.slots[X.features[p]] * ACROSS
-            value = splat(values[p])
-            for v in range(ACROSS):
-                sums[v] += queries[v] * value
-        for v in range(ACROSS):
-            (<vec*> tile)[j * ACROSS + v] = (
-                sums[v] if norms == NULL else from_product(sums[v], query_norms[v], norms[row])
-            )
+    while height > 1 and j + height <= n:
+        for i in range(height):
+            ahead = X.starts[rows[min(j + 4 * height + i, n - 1)]]
+            prefetch(X.features + ahead)
+            prefetch(<const real*> X.values + ahead)
+        fill_sparse(height, lanes, X, rows + j, query_norms, <vec*> tile + j * ACROSS)
+        j += height
+    while j < n:
+        fill_sparse(1, lanes, X, rows + j, query_norms, <vec*> tile + j * ACROSS)
+        j += 1
 
 
 cdef void box_distances(
@@ -147,6 +185,31 @@ cdef void box_distances(
     for v in range(ACROSS):
         sums[v] = sums[v] * splat(X.factor)
     widen(sums, out)
+
+
+cdef Py_ssize_t sift(
+    void* tile, Py_ssize_t* rows, Py_ssize_t n, const double* limits
+) noexcept nogil:
+    """Keep, in order, the rows that are within some lane's limit, and return their number."""
+    cdef vec limit[ACROSS]
+    cdef vec line[ACROSS]
+    cdef vec gap
+    cdef Py_ssize_t j, kept = 0
+    cdef int v
+    narrow(limits, limit)
+    for v in range(ACROSS):  # finite, so that no gap is NaN
+        limit[v] = vmin(limit[v], splat(FLT_MAX if sizeof(real) == 4 else DBL_MAX))
+    for j in range(n):
+        for v in range(ACROSS):
+            line[v] = (<vec*> tile)[j * ACROSS + v]
+        gap = line[0] - limit[0]
+        for v in range(1, ACROSS):
+            gap = vmin(gap, line[v] - limit[v])
+        for v in range(ACROSS):
+            (<vec*> tile)[kept * ACROSS + v] = line[v]
+        rows[kept] = rows[j]
+        kept += any_le(gap, splat(0))
+    return kept
 
 
 cdef void minima(const void* tile, Py_ssize_t n, double* out) noexcept nogil:

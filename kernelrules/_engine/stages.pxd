@@ -45,6 +45,7 @@ ctypedef struct Lanes:
     void* values                # d x WIDTH; with sparse rows, one row for each slot
     int32_t* slots              # sparse rows: feature -> slot. Slot 0 holds zeros.
     double norms[WIDTH]
+    Py_ssize_t unused           # the last lanes, which a dense source need not fill
 
 ctypedef int (*Plugin)(const double*, double*, Py_ssize_t, void*) noexcept nogil
 
@@ -58,6 +59,9 @@ ctypedef struct Stages:
     Fill sparse_products
     void (*box_distances)(
         const Lanes* lanes, const Rows* X, const void* box, double* out
+    ) noexcept nogil
+    Py_ssize_t (*sift)(
+        void* tile, Py_ssize_t* rows, Py_ssize_t n, const double* limits
     ) noexcept nogil
     void (*minima)(const void* tile, Py_ssize_t n, double* out) noexcept nogil
     bint (*any_between)(

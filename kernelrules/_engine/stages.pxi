@@ -1,7 +1,8 @@
 # The one source of every build in builds/. It fills the table that stages.pxd describes.
 
 from cpython.pycapsule cimport PyCapsule_New
-from libc.float cimport DBL_MAX
+from cpython.pyport cimport PY_SSIZE_T_MAX
+from libc.float cimport DBL_MAX, FLT_MAX
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
@@ -17,6 +18,7 @@ stages.differences = differences
 stages.products = products
 stages.sparse_products = sparse_products
 stages.box_distances = box_distances
+stages.sift = sift
 stages.minima = minima
 stages.any_between = any_between
 stages.profile = profile

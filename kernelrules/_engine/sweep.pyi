@@ -25,6 +25,7 @@ class Sweep:
         boxes: NDArray[Any] | None = None,
         leaf_size: int = ...,
         row_order: Indices | None = None,
+        sketch: tuple[Source, Table, Floats] | None = None,
         relative: bool = False,
         tolerance: float = 0.0,
         total_weight: float = 1.0,

@@ -1,12 +1,13 @@
 """The one loop: for each panel of queries, walk the rows, and reduce each tile as it is made.
 
-    tree (optional) -> rows -> source -> distances -+-> profile -> reduction -> sums   channel 0
-          ^                                         +-> profile -> reduction -> sums   channel 1
-          +------------------- cutoffs, from the votes so far <-----------------+
+    tree -> rows -> sketch -> source -> distances -> sift -+-> profile -> reduction -> sums
+      ^               ^                               ^    +-> profile -> reduction -> sums
+      +---------------+-------------------------------+---- cutoffs, from the votes so far
 
 A channel is a profile and a factor on the squared distances, so one pass serves many bandwidths.
 Each lane of a channel has a cutoff, beyond which K <= tolerance * votes / total weight. Rows
-past it are skipped where that is cheap, and together they weigh at most tolerance * votes.
+past every lane's cutoff are dropped as early as that is known, and together they weigh at most
+tolerance * votes. The tree and the sketch are optional.
 """
 
 import numpy as np
@@ -26,6 +27,7 @@ from kernelrules._engine.table cimport Table, aligned
 cdef enum:
     MAX_DEPTH = 64
     TILE_ROWS = 96  # two float64 tiles of this height about fill a first-level cache
+    GATHERED_ROWS = 32  # sifted leaves are gathered until the tile has more rows than this
     PYTHON_TILE_ROWS = 1536  # enough values that a NumPy call's overhead is small
 
 # Work is counted in multiply-adds for each lane; a kernel value costs about this many.
@@ -44,9 +46,10 @@ cdef class Sweep:
     Parameters
     ----------
     profiles, factors : one of each for a channel.
-    boxes, leaf_size : the tree over the source's rows.
-    row_order : without a tree, the order in which to take the rows.
-    relative : let profiles scale each query's values by exp(shift).
+    boxes, leaf_size : the tree over the rows of the sketch, or else of the source.
+    row_order : the order of the rows in the leaves, if they are not stored in it.
+    sketch : a `Sketch`'s source, the queries' places in it, and their margins.
+    relative : let profiles scale each query's values by exp(shift), and rows be dropped.
     tolerance, total_weight : what may be skipped, beyond a window's edge.
     row_keys, query_keys : a row is left out for the queries that share its key.
     repair_edge, repair_close : see `Panel`.
@@ -62,8 +65,8 @@ cdef class Sweep:
     cdef Source source
     cdef Table queries
     cdef Reduction reduction
-    cdef object profiles, boxes
-    cdef const double[::1] factors
+    cdef object profiles, boxes, sketch
+    cdef const double[::1] factors, margins
     cdef const int32_t[::1] row_keys, query_keys
     cdef const Py_ssize_t[::1] row_order
     cdef Py_ssize_t leaf_size
@@ -72,8 +75,9 @@ cdef class Sweep:
 
     def __init__(
         self, Source source, Table queries, Reduction reduction, profiles, factors=(1.0,), *,
-        boxes=None, leaf_size=TILE_ROWS, row_order=None, relative=False, tolerance=0.0,
-        total_weight=1.0, row_keys=None, query_keys=None, repair_edge=False, repair_close=False,
+        boxes=None, leaf_size=TILE_ROWS, row_order=None, sketch=None, relative=False,
+        tolerance=0.0, total_weight=1.0, row_keys=None, query_keys=None, repair_edge=False,
+        repair_close=False,
     ):
         self.source, self.queries, self.reduction = source, queries, reduction
         self.profiles, self.factors = list(profiles), np.array(factors, dtype=np.float64)
@@ -81,6 +85,8 @@ cdef class Sweep:
         self.depth = log(total_weight / tolerance) if tolerance > 0 else INFINITY
         self.row_order, self.row_keys, self.query_keys = row_order, row_keys, query_keys
         self.repair_edge, self.repair_close = repair_edge, repair_close
+        if sketch is not None:
+            self.sketch, self.margins = sketch[:2], sketch[2]
         self.pair_cost = source.table.longest + len(factors) * (PROFILE_COST + reduction.cost)
         if source.exact and queries.is_sparse:
             self.pair_cost += PROFILE_COST * (source.table.longest + queries.longest)
@@ -117,21 +123,22 @@ cdef class Walker:
 
     cdef Sweep sweep
     cdef Panel panel
+    cdef Panel guide  # the one that the tree is for: the sketch's, if there is one
     cdef list memory
     cdef void** profiles
     cdef const char* boxes
-    cdef Py_ssize_t n_channels, channel_size, capacity, box_bytes, n_tiles, next_update
+    cdef Py_ssize_t n_channels, channel_size, capacity, line_bytes, box_bytes, n_tiles, next_update
     cdef double work
-    cdef bint tracks_nearest
+    cdef bint tracks_nearest, sifts
     cdef Tile tile
     cdef Py_ssize_t* rows
     cdef void* kernel
     cdef double* scratch
     cdef double* sums
     cdef double* shifts
-    cdef double* cutoffs
+    cdef double* limits  # for each channel, the widest cutoff up to it, as a source's distance
     cdef double nearest[WIDTH]
-    cdef double limits[WIDTH]  # the widest cutoff, as a distance of the source's
+    cdef double guide_limits[WIDTH]
     cdef Node stack[MAX_DEPTH]
     cdef double[:, :, ::1] out_sums
     cdef double[:, ::1] out_shifts
@@ -144,15 +151,18 @@ cdef class Walker:
         self.profiles = <void**> aligned(self.memory, self.n_channels * sizeof(void*))
         for channel in range(self.n_channels):
             self.profiles[channel] = <void*> <Profile?> sweep.profiles[channel]
-        self.capacity = sweep.leaf_size if sweep.profiles[0].compiled else PYTHON_TILE_ROWS
-        self.capacity = min(self.capacity, max(sweep.source.table.n, sweep.leaf_size))
+        self.guide = self.panel if sweep.sketch is None else Panel(*sweep.sketch)
+        self.capacity = sweep.leaf_size + GATHERED_ROWS
+        if not sweep.profiles[0].compiled:
+            self.capacity = max(self.capacity, min(sweep.source.table.n, PYTHON_TILE_ROWS))
+        self.line_bytes = WIDTH * (4 if sweep.source.single else 8)
         self.tracks_nearest = sweep.relative and (sweep.profiles[0].relative or self.n_channels > 1)
         self.rows = <Py_ssize_t*> aligned(self.memory, self.capacity * sizeof(Py_ssize_t))
         self.kernel = aligned(self.memory, self.capacity * line)
         self.scratch = <double*> aligned(self.memory, sweep.reduction.n_scratch * sizeof(double))
         self.sums = <double*> aligned(self.memory, self.n_channels * sweep.reduction.n_sums * line)
         self.shifts = <double*> aligned(self.memory, self.n_channels * line)
-        self.cutoffs = <double*> aligned(self.memory, self.n_channels * line)
+        self.limits = <double*> aligned(self.memory, self.n_channels * line)
         self.tile.values = aligned(self.memory, self.capacity * line)
         self.tile.stages, self.tile.rows = sweep.source.stages, self.rows
         self.tile.queries, self.tile.nearest = self.panel.ids, self.nearest
@@ -180,6 +190,8 @@ cdef class Walker:
         cdef Py_ssize_t channel, lane
         cdef bint relative
         self.panel.load(ids, count)
+        if self.guide is not self.panel:
+            self.guide.load(ids, count)
         self.sweep.reduction.begin(self.panel, self.scratch)
         self.tile.n, self.tile.n_queries, self.n_tiles, self.next_update = 0, count, 0, 1
         memset(self.sums, 0, self.n_channels * self.channel_size * sizeof(double))
@@ -203,7 +215,7 @@ cdef class Walker:
         self.measure(self.stack)
         while top >= 0:
             node = self.stack + top
-            if not self.reaches(node.distances, self.limits):
+            if not self.reaches(node.distances):
                 top -= 1
             elif node.b - node.a == 1:
                 self.visit(node.a)
@@ -225,38 +237,53 @@ cdef class Walker:
         return 0
 
     cdef inline void measure(self, Node* node) noexcept nogil:
-        self.tile.stages.box_distances(
-            &self.panel.lanes, &self.sweep.source.rows, self.boxes + node.number * self.box_bytes,
+        self.guide.source.stages.box_distances(
+            &self.guide.lanes, &self.guide.source.rows, self.boxes + node.number * self.box_bytes,
             node.distances,
         )
 
-    cdef inline bint reaches(self, const double* distances, const double* limits) noexcept nogil:
+    cdef inline bint reaches(self, const double* distances) noexcept nogil:
         cdef Py_ssize_t lane
         for lane in range(self.tile.n_queries):
-            if distances[lane] <= limits[lane]:
+            if distances[lane] <= self.guide_limits[lane]:
                 return True
         return False
 
     cdef int visit(self, Py_ssize_t leaf) except -1 nogil:
+        """Add to the tile those of a leaf's rows that matter, and flush it when it is full."""
         cdef Py_ssize_t i, size = self.sweep.leaf_size
         cdef Py_ssize_t count = min(size, self.sweep.source.table.n - leaf * size)
         cdef Py_ssize_t* rows = self.rows + self.tile.n
+        cdef void* values = <char*> self.tile.values + self.tile.n * self.line_bytes
         if self.sweep.row_order is None:
             for i in range(count):
                 rows[i] = leaf * size + i
         else:
             memcpy(rows, &self.sweep.row_order[leaf * size], count * sizeof(Py_ssize_t))
+        self.work += count * self.sweep.pair_cost
+        if self.guide is not self.panel and self.sifts:
+            self.guide.fill(rows, count, self.kernel)
+            count = self.guide.source.stages.sift(self.kernel, rows, count, self.guide_limits)
+        self.panel.fill(rows, count, values)
+        if self.sifts:
+            count = self.tile.stages.sift(values, rows, count, self.limits_of(self.n_channels - 1))
         self.tile.n += count
         if self.tile.n + size > self.capacity:
             self.flush()
+        if self.work > WORK_PER_CHECKPOINT:
+            self.work = 0
+            with gil:
+                checkpoint()
         return 0
 
+    cdef inline double* limits_of(self, Py_ssize_t channel) noexcept nogil:
+        return self.limits + channel * WIDTH
+
     cdef int flush(self) except -1 nogil:
-        """Make the tile for the rows visited, and reduce it in every channel."""
+        """Reduce the tile in every channel, from the last, with ever fewer rows."""
         cdef double least[WIDTH]
         cdef Py_ssize_t channel, lane, n = self.tile.n
         cdef double edge = (<Profile> self.profiles[0]).edge
-        self.panel.fill(self.rows, n, self.tile.values)
         if self.sweep.repair_close:
             self.panel.repair_close(self.rows, n, self.tile.values)
         if self.sweep.repair_edge and edge < INFINITY:
@@ -269,20 +296,22 @@ cdef class Walker:
             self.tile.stages.minima(self.tile.values, n, least)
             for lane in range(WIDTH):
                 self.nearest[lane] = min(self.nearest[lane], least[lane])
-        for channel in range(self.n_channels):
-            if not self.tracks_nearest or self.reaches(least, self.cutoffs + channel * WIDTH):
-                self.reduce(channel)
+        for channel in range(self.n_channels - 1, -1, -1):
+            self.reduce(channel)
+            if channel and self.sifts:
+                self.tile.n = self.tile.stages.sift(
+                    self.tile.values, self.rows, self.tile.n, self.limits_of(channel - 1)
+                )
+                if self.tile.n == 0:
+                    break
         self.tile.n = 0
         self.n_tiles += 1
         # Cutoffs take a logarithm each, and soon settle: update them ever more rarely.
         if self.n_tiles == self.next_update and self.sweep.depth < INFINITY:
             self.next_update += 1 + self.next_update // 2
             self.update_cutoffs()
-        self.work += n * self.sweep.pair_cost
-        if self.work > WORK_PER_CHECKPOINT or self.capacity > self.sweep.leaf_size:
-            self.work = 0
-            with gil:
-                checkpoint()
+        if not (<Profile> self.profiles[0]).compiled:
+            self.work = INFINITY  # Python may take any time
         return 0
 
     cdef int reduce(self, Py_ssize_t channel) except -1 nogil:
@@ -336,22 +365,29 @@ cdef class Walker:
                         put(self.tile.values, j * WIDTH + lane, INFINITY, self.sweep.source.single)
 
     cdef void update_cutoffs(self) noexcept nogil:
-        cdef Py_ssize_t channel, lane, i
-        cdef double votes, depth, cutoff
-        for lane in range(self.tile.n_queries):
-            self.limits[lane] = 0
+        cdef Py_ssize_t channel, lane
+        cdef double votes, depth, cutoff, limit
+        for lane in range(WIDTH):
+            limit = -1
             for channel in range(self.n_channels):
-                i = channel * WIDTH + lane
-                depth = self.shifts[i]
-                if not (<Profile> self.profiles[channel]).nearest_only:
-                    votes = self.sweep.reduction.total(
-                        self.sums + channel * self.channel_size + lane
-                    )
-                    depth += max(0.0, self.sweep.depth - log(votes)) if votes > 0 else INFINITY
-                cutoff = (<Profile> self.profiles[channel]).reach(depth)
-                cutoff *= (1 + 2 * self.panel.relative_error[lane]) / self.sweep.factors[channel]
-                self.cutoffs[i] = cutoff + 2 * self.panel.fixed_error[lane]
-                self.limits[lane] = max(self.limits[lane], self.cutoffs[i])
+                if lane < self.tile.n_queries:
+                    depth = self.shifts[channel * WIDTH + lane]
+                    if not (<Profile> self.profiles[channel]).nearest_only:
+                        votes = self.sweep.reduction.total(
+                            self.sums + channel * self.channel_size + lane
+                        )
+                        depth += max(0.0, self.sweep.depth - log(votes)) if votes > 0 else INFINITY
+                    cutoff = (<Profile> self.profiles[channel]).reach(depth)
+                    cutoff *= 1 + 2 * self.panel.relative_error[lane]
+                    cutoff /= self.sweep.factors[channel]
+                    limit = max(limit, cutoff + 2 * self.panel.fixed_error[lane])
+                self.limits_of(channel)[lane] = limit
+            if self.guide is not self.panel and limit >= 0:
+                limit += self.sweep.margins[self.panel.ids[lane]]
+            self.guide_limits[lane] = limit
+        self.sifts = self.sweep.relative
+        for lane in range(WIDTH):
+            self.sifts &= self.limits[lane] < INFINITY
 
     cdef int finish(self) except -1 nogil:
         cdef Py_ssize_t channel, lane, i, query

@@ -10,10 +10,13 @@ import numpy as np
 from .threads import run_blocks
 
 from cython cimport floating
-from libc.math cimport fabs
+from libc.math cimport fabs, sqrt
 from libc.stdint cimport int32_t, uint64_t
+from libc.string cimport memset
 
 cdef enum:
+    MOST_DRAWN = 63  # keys that choose a pivot
+    BUCKETS = 64
     SAMPLE = 24  # rows of a node that choose its feature
 
 cdef Py_ssize_t ROWS_PER_BLOCK = 1 << 12
@@ -65,15 +68,11 @@ cdef class Builder:
         cdef Py_ssize_t i, front, middle = (a + b) // 2 * self.leaf_size
         cdef Py_ssize_t feature = self.widest(start, stop)
         cdef uint64_t state = <uint64_t> middle
-        cdef double drawn[3]
         cdef double pivot
         for i in range(start, stop):
             self.keys[i] = self.X[self.order[i], feature]
         while start < middle < stop:
-            for i in range(3):
-                state = state * 6364136223846793005ULL + 1442695040888963407ULL
-                drawn[i] = self.keys[start + <Py_ssize_t> ((state >> 24) % (stop - start))]
-            pivot = max(min(drawn[0], drawn[1]), min(max(drawn[0], drawn[1]), drawn[2]))
+            pivot = self.pivot(start, middle, stop, &state)
             front = self.partition(start, stop, pivot, False)
             if front == start:  # the pivot is the least key, and may be most of them
                 start = self.partition(start, stop, pivot, True)
@@ -82,23 +81,54 @@ cdef class Builder:
             else:
                 stop = front
 
+    cdef double pivot(
+        self, Py_ssize_t start, Py_ssize_t middle, Py_ssize_t stop, uint64_t* state
+    ) noexcept nogil:
+        """A drawn key whose rank is near `middle`, on the side that leaves it the smaller part."""
+        cdef double drawn[MOST_DRAWN]
+        cdef Py_ssize_t i, j, n = stop - start
+        cdef Py_ssize_t size = min(max(3, <Py_ssize_t> sqrt(n) // 2), <Py_ssize_t> MOST_DRAWN)
+        cdef Py_ssize_t wanted = size * (middle - start) // n, below, not_above
+        wanted += size // 8 if 3 * wanted < size else -size // 8 if 3 * wanted > 2 * size else 0
+        for i in range(size):
+            state[0] = state[0] * 6364136223846793005ULL + 1442695040888963407ULL
+            drawn[i] = self.keys[start + <Py_ssize_t> ((state[0] >> 24) % n)]
+        for i in range(size):
+            below = not_above = 0
+            for j in range(size):
+                below += drawn[j] < drawn[i]
+                not_above += drawn[j] <= drawn[i]
+            if below <= wanted < not_above:
+                break
+        return drawn[i]
+
     cdef void build(self, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
-        cdef Py_ssize_t i, j, row, start = a * self.leaf_size
         if b - a > 1:
             self.split(a, b)
             self.build(a, (a + b) // 2)
             self.build((a + b) // 2, b)
         elif self.groups is not None:
-            for i in range(start + 1, min(start + self.leaf_size, self.order.shape[0])):
-                j, row = i, self.order[i]
-                while j > start and self.groups[self.order[j - 1]] > self.groups[row]:
-                    self.order[j] = self.order[j - 1]
-                    j -= 1
-                self.order[j] = row
+            self.gather_groups(a * self.leaf_size, min(b * self.leaf_size, self.order.shape[0]))
+
+    cdef void gather_groups(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        """A counting sort, by way of `keys`. Groups that share a bucket stay mixed."""
+        cdef Py_ssize_t places[BUCKETS + 1]
+        cdef Py_ssize_t i, row, bucket
+        memset(places, 0, sizeof(places))
+        for i in range(start, stop):
+            self.keys[i] = self.order[i]
+            places[self.groups[self.order[i]] % BUCKETS + 1] += 1
+        for bucket in range(BUCKETS):
+            places[bucket + 1] += places[bucket]
+        for i in range(start, stop):
+            row = <Py_ssize_t> self.keys[i]
+            bucket = self.groups[row] % BUCKETS
+            self.order[start + places[bucket]] = row
+            places[bucket] += 1
 
 
 def tree_order(X, rows, bandwidth, Py_ssize_t leaf_size, groups=None, n_threads=1):
-    """`rows` of X in the tree's order. Within a leaf they are sorted by their `groups`."""
+    """`rows` of X in the tree's order. Within a leaf they are gathered by their `groups`."""
     cdef Builder builder = Builder()
     order = np.array(rows, dtype=np.intp)
     builder.X, builder.order, builder.keys = X, order, np.empty(len(order))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,6 +23,10 @@ if TYPE_CHECKING:
 
 #: Float32 is not tried for less slack than this.
 _SINGLE_SLACK = 3e-5
+#: A hasty source gets this share of the slack: its doubt would unsettle more queries.
+_HASTY_SHARE = 0.05
+#: Laying dense rows out in float64 costs more than it saves on fewer queries than this.
+_FEWEST_QUERIES = 64
 #: Votes below this, from a profile that is not relative, may have lost digits to underflow.
 _UNDERFLOW = 1e-200
 
@@ -84,19 +89,24 @@ class Ballot:
         else:
             single = slack >= _SINGLE_SLACK
         precisions = [True, False] if single and self.rows.takes_single else [False]
-        for precision in precisions if self.formula and slack > 0 else []:
-            source = self.index.layout.source(precision, self.n_threads)
+        layout = self.index.layout
+        methods = [(layout.hasty, _HASTY_SHARE)] * bool(layout.hasty) + [(layout.method, 1)]
+        for precision, (method, share) in product(precisions, methods):
+            few = len(left) < _FEWEST_QUERIES and not (precision or layout.table.is_sparse)
+            if few or not self.formula or slack == 0:
+                break
+            source = layout.source(precision, self.n_threads, method)
             if source.exact:
                 break
             asked = queries if len(left) == queries.shape[0] else queries[left]
             fixed, relative = source.errors(Table(asked), self.n_threads)
-            good = fixed + relative <= slack
+            good = fixed + relative <= share * slack
             if good.any():
                 yield source, left[good], fixed[good], relative[good]
             left = left[~good]
             if not len(left):
                 return
-        yield self.index.layout.exact, left, np.zeros(len(left)), np.zeros(len(left))
+        yield layout.exact, left, np.zeros(len(left)), np.zeros(len(left))
 
     def _reduction(self, single: bool, ids: Indices) -> Reduction:
         rows, request, d = self.rows, self.request, self.rows.X.shape[1]
@@ -144,6 +154,7 @@ class Ballot:
             factors,
             self.n_threads,
             self.advance,
+            local=self.plain and (source.single or formula == "nearest" or profile.edge < np.inf),
             tolerance=request.tolerance,
             total_weight=self.rows.total_weight,
             row_keys=None if keys is None else keys[0],
@@ -158,7 +169,7 @@ class Ballot:
         votes = abs(self._totals(sums[:, 0]))
         exact_sums = formula == "uniform" and self.rows.counts_exactly
         doubt = votes * (0 if exact_sums else _rounding.SUMMING[source.single])
-        if self.index.has_tree and (profile.relative or not formula):
+        if profile.relative or not formula:
             doubt += 1.1 * request.tolerance * votes
         if formula and counted:
             near = self._totals(sweep.sums[:, 1])

@@ -12,7 +12,7 @@ LARGEST_SLACK = 0.04
 #: A uniform window this much wider, in squared radius, holds every row that might be inside.
 MARGIN = 1.1
 #: The relative error of a kernel value and of a tile's sum, in float32 and in float64.
-SUMMING = {True: 8e-6, False: 1e-14}
+SUMMING = {True: 1e-5, False: 2e-14}
 #: The steepest slope against r2: of the profile where it is compact, of its logarithm otherwise.
 _SLOPES = {"epanechnikov": 1, "biweight": 2, "tricube": 2, "matern32": 1.5, "matern52": 5 / 6}
 

@@ -8,13 +8,14 @@ from scipy import sparse
 
 from kernelrules import KernelRuleClassifier, KernelRuleRegressor
 from kernelrules._engine.layout import Layout
+from kernelrules._engine.sketch import Sketch, leading_axes
 from kernelrules.kernels import Gaussian, RadialKernel, WindowKernel
 from kernelrules.registry import get_kernel
 from kernelrules.rules._votes import Request
 
 # Around the edges of a block (6), a panel (32), a leaf (96) and a plugin's tile (1,536).
 ROWS = [1, 2, 5, 6, 7, 95, 96, 97, 191, 193, 700, 1537]
-QUERIES = [1, 2, 31, 32, 33, 65]
+QUERIES = [1, 2, 16, 17, 31, 32, 33, 65, 70, 97, 130]
 FEATURES = [1, 2, 3, 8, 24, 25, 63, 64, 65, 129]
 
 
@@ -81,7 +82,9 @@ def test_awkward_regressions(build, seed):
 
 
 @pytest.mark.parametrize("kernel", reference.PROFILES)
-@pytest.mark.parametrize(("d", "offset"), [(2, 0), (2, 2000), (40, 0), (40, 30), (200, 0)])
+@pytest.mark.parametrize(
+    ("d", "offset"), [(2, 0), (2, 2000), (12, 0), (12, 40), (40, 0), (40, 30), (200, 0)]
+)
 def test_screening_errs_by_less_than_its_doubt(build, rng, kernel, d, offset):
     Z = rng.normal(size=(1100, d)) + offset * (rng.random((1100, 1)) < 0.4)
     X, Q, y, weights = Z[:1000], Z[1000:], rng.integers(0, 2, 1000), rng.uniform(1, 2, 1000)
@@ -92,6 +95,53 @@ def test_screening_errs_by_less_than_its_doubt(build, rng, kernel, d, offset):
     errors = abs(votes.sums[:, 0] - true).sum(axis=1)
     assert errors.max() > 1e-9  # float32 was used
     assert (errors <= votes.doubt[:, 0]).all()
+
+
+@pytest.mark.parametrize("d", [1, 40])
+def test_dropped_rows_count_in_the_doubt(build, d):
+    """Two near rows all but tie, and a crowd that screening drops decides."""
+    X = np.zeros((5000, d))
+    X[:, 0] = np.r_[0.0, 0.0, np.full(4998, 3.7)]
+    y, weights = np.r_[0, np.ones(4999)], np.r_[1.002, np.ones(4999)]
+    rule = KernelRuleClassifier(bandwidth=1).fit(X, y, weights)
+    assert rule.predict(X[:1]) == 1
+
+
+def near_a_subspace(rng, n, d=150):
+    return rng.normal(size=(n, 5)) @ rng.normal(size=(5, d)) + 0.2 * rng.normal(size=(n, d))
+
+
+@pytest.mark.parametrize(
+    ("kernel", "h"), [("gaussian", 6), ("matern32", 2), ("uniform", 12), ("epanechnikov", 12)]
+)
+@pytest.mark.parametrize("style", ["plain", "lattice", "outliers", "two clusters"])
+def test_wide_rows_through_a_sketch(build, rng, kernel, h, style):
+    Z = near_a_subspace(rng, 2300)
+    if style == "lattice":
+        Z = np.round(Z)
+    elif style == "outliers":
+        Z[3:2000:500] *= 1e20
+    elif style == "two clusters":
+        Z[::3] += 100
+    X, Q, y = Z[:2000], Z[2000:], rng.integers(0, 3, 2000)
+    rule = KernelRuleClassifier(kernel=kernel, bandwidth=h).fit(X, y)
+    assert_same_rule(rule, Q, reference.shares(Q, X, y, kernel, h))
+    assert style == "outliers" or rule._rows.index(rule.bandwidth_, 1)[0]._sketches[0]
+
+
+@pytest.mark.parametrize("offset", [0, 1e3])
+def test_a_sketch_never_lengthens_a_distance(build, rng, offset):
+    X = rng.normal(size=(500, 5)) @ rng.normal(size=(5, 150))  # all in the sketch: no room to spare
+    X[::3] *= 1 + offset
+    X[1::10] = X[::10] * (1 + 1e-6)
+    rows = Layout(X, 1.0).source(True)
+    sketch = Sketch(rows, leading_axes(rows), 1)
+    places, margins = sketch.project(rows, 1)
+    short = reference.squared_distances(places.matrix, places.matrix, 1.0)
+    true = reference.squared_distances(X, X, 1.0)
+    assert (short <= true + margins[:, None]).all()
+    assert np.median(short[true > 1] / true[true > 1]) > 0.99
+    assert leading_axes(Layout(rng.normal(size=(500, 150)), 1.0).source(True)) is None
 
 
 @pytest.mark.parametrize(
