@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from kernelrules import KernelRuleClassifier, KernelRuleRegressor
+from kernelrules._engine import isa
 from kernelrules._engine.layout import Layout
 from kernelrules._engine.sketch import Sketch, leading_axes
 from kernelrules.kernels import Gaussian, RadialKernel, WindowKernel
@@ -115,8 +116,8 @@ def near_a_subspace(rng, n, d=150):
     ("kernel", "h"), [("gaussian", 6), ("matern32", 2), ("uniform", 12), ("epanechnikov", 12)]
 )
 @pytest.mark.parametrize("style", ["plain", "lattice", "outliers", "two clusters"])
-def test_wide_rows_through_a_sketch(build, rng, kernel, h, style):
-    Z = near_a_subspace(rng, 2300)
+def test_wide_rows_through_a_sketch(rng, kernel, h, style):
+    Z = near_a_subspace(rng, 2400)
     if style == "lattice":
         Z = np.round(Z)
     elif style == "outliers":
@@ -124,9 +125,12 @@ def test_wide_rows_through_a_sketch(build, rng, kernel, h, style):
     elif style == "two clusters":
         Z[::3] += 100
     X, Q, y = Z[:2000], Z[2000:], rng.integers(0, 3, 2000)
-    rule = KernelRuleClassifier(kernel=kernel, bandwidth=h).fit(X, y)
-    assert_same_rule(rule, Q, reference.shares(Q, X, y, kernel, h))
-    assert style == "outliers" or rule._rows.index(rule.bandwidth_, 1)[0]._sketches[0]
+    expected = reference.shares(Q, X, y, kernel, h)
+    for build in isa.AVAILABLE:
+        with isa.using(build):
+            rule = KernelRuleClassifier(kernel=kernel, bandwidth=h).fit(X, y)
+            assert_same_rule(rule, Q, expected)
+        assert style == "outliers" or rule._rows.index(rule.bandwidth_, 1)[0]._sketches[0]
 
 
 @pytest.mark.parametrize("offset", [0, 1e3])
