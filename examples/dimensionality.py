@@ -37,7 +37,7 @@ left.set(xlabel="features", ylabel="share of each feature's range", ylim=(0, 1.0
 right.plot(DIMENSIONS, one_factor, "o-", label='bandwidth="loo"')
 right.plot(DIMENSIONS, per_feature, "o-", label='bandwidth="loo-per-feature"')
 right.set(xlabel="features, of which two matter", ylabel="accuracy")
-for ax in (left, right):
+for ax, corner in [(left, "lower right"), (right, "lower left")]:
     ax.set_xticks(DIMENSIONS)
-    ax.legend(fontsize="small")
+    ax.legend(loc=corner, fontsize="small")
 figure.savefig(Path(*sys.argv[1:2], "dimensionality.png"))

@@ -4,6 +4,7 @@ Usage: python examples/scaling.py [folder for the picture]
 """
 
 import sys
+import warnings
 from pathlib import Path
 
 from matplotlib import pyplot
@@ -25,6 +26,7 @@ MODELS = {
     "The default rule on raw features": KernelRuleClassifier(),
 }
 
+warnings.filterwarnings("ignore", ".*scale the features")  # the first model is meant to be wrong
 figure, axes = pyplot.subplots(1, 3, figsize=(11, 3.8), sharey=True, layout="constrained")
 for ax, (name, model) in zip(axes, MODELS.items(), strict=True):
     accuracy = cross_val_score(model, X, y).mean()
