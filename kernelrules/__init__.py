@@ -10,6 +10,7 @@ if _find_spec("kernelrules._engine.sweep") is None:
     )
 
 from ._matrix import gram
+from .advice import Advice, advise
 from .checks import KernelCheckError, KernelCheckWarning, check_mercer, check_regularity
 from .kernels import PairwiseKernel, RadialKernel, WindowKernel
 from .landmarks import KernelLogisticRegression, LandmarkFeatures, LandmarkSVC
@@ -20,6 +21,7 @@ from .svm import SVC, SVCCV, SVR, NuSVC, NuSVR, OneClassSVM
 __version__ = "0.1.0"
 
 __all__ = [
+    "Advice",
     "SVC",
     "SVCCV",
     "SVR",
@@ -36,6 +38,7 @@ __all__ = [
     "PairwiseKernel",
     "RadialKernel",
     "WindowKernel",
+    "advise",
     "check_mercer",
     "check_regularity",
     "get_kernel",

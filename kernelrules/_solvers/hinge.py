@@ -5,7 +5,7 @@ import numpy as np
 from .._typing import Floats
 from .classification import LabelledRows, LinearFit, Problem
 from .interior_point import DualRows, Point, follow_path
-from .shards import map_blocks
+from .shards import LocalShards, map_blocks
 
 #: Up to this many rows, classes are solved side by side. Each then keeps 30 numbers a row.
 _SIDE_BY_SIDE_ROWS = 100_000
@@ -41,10 +41,12 @@ def fit_hinge(
             end.coef[-1] += middle if np.isfinite(middle) else 0
         return LinearFit(end.coef, end.n_iter, end.gap)
 
+    # A cluster moves a shard to an idle worker when tasks queue for it, so it gets one at a time.
+    small = max(n_rows, width**2 / 30) <= _SIDE_BY_SIDE_ROWS
     fits = map_blocks(
         solve,
         len(classes),
-        n_threads if max(n_rows, width**2 / 30) <= _SIDE_BY_SIDE_ROWS else 1,
+        n_threads if small and isinstance(problem.shards, LocalShards) else 1,
         progress if len(classes) > 1 else None,
     )
     coefs, n_iters, gaps = zip(*fits, strict=True)

@@ -20,8 +20,6 @@ from ..kernels import Kernel
 #: A landmark is left out when the others express all but this much of its squared norm. That is
 #: a few hundred roundings: below it, the factorisation would follow noise.
 _REDUNDANT = 1e-13
-#: A shard's features are kept if they take no more than this. Otherwise each pass makes them anew.
-KEPT_BYTES = 768 * 2**20
 #: A product with the triangular R⁻¹ goes by panels of this many columns, to skip its zeros.
 _PANEL = 192
 
@@ -83,6 +81,10 @@ class _TiledFeatures(Features):
         super().__init__(X.shape[0], basis.width, n_threads)
         self._X, self._basis = X, basis
         self._matrix = KernelMatrix(basis.kernel, basis.points, basis.bandwidth)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without its packed landmarks, for a cluster that moves it or spills it to disk."""
+        return _TiledFeatures, (self._X, self._basis, self.n_threads)
 
     def fill(self, rows: slice | Indices, out: Floats) -> Floats:
         """Write the features of some rows into ``out``, and return it."""

@@ -23,7 +23,6 @@ from .._validation import all_or_nothing, check_fits_in_memory, check_number, ch
 from ..checks.gate import check_before_use
 from ..kernels import Linear, PairwiseKernel
 from ..registry import resolve_kernel
-from . import _basis
 from ._base import SIGMA_RANGE, LandmarkEstimator, check_points
 from ._basis import Basis, make_basis, make_features
 from ._rows import Rows, weigh_classes
@@ -62,7 +61,7 @@ class _LandmarkClassifier(ClassifierMixin, LandmarkEstimator):
                 self.kernel_, self._bandwidth, self.landmarks_, self.penalty, n_threads
             )
             self._warn_of_lost_directions(basis)
-            shards = shards.map(_label, basis, self.classes_, self.C * factors, self._kept_bytes())
+            shards = shards.map(_label, basis, self.classes_, self.C * factors)
             problem = Problem(shards, shards.total(_count), basis.width, self.C * totals)
             fit = type(self)._solve(
                 problem,
@@ -116,9 +115,6 @@ class _LandmarkClassifier(ClassifierMixin, LandmarkEstimator):
             8 * _SQUARE_MATRICES * n_landmarks**2,
             "Use a few thousand landmarks, or SVC, which needs no square matrix.",
         )
-
-    def _kept_bytes(self) -> float:
-        return _basis.KEPT_BYTES
 
     def _place_checked_landmarks(self, shards: Shards) -> None:
         """Check the kernel as early as possible. Remote rows are represented by the landmarks."""
@@ -182,9 +178,7 @@ def _count(rows: LabelledRows) -> int:
     return len(rows.labels)
 
 
-def _label(
-    rows: Rows, basis: Basis, classes: NDArray[Any], factors: Floats, kept_bytes: float
-) -> LabelledRows:
+def _label(rows: Rows, basis: Basis, classes: NDArray[Any], factors: Floats) -> LabelledRows:
     """A shard as the solvers take it: labels among all shards' classes, and no weightless row."""
     places = np.searchsorted(classes, rows.classes).clip(max=len(classes) - 1)
     own_factors = np.where(classes[places] == rows.classes, factors[places], 0)
@@ -192,7 +186,7 @@ def _label(
     if not weights.all():
         kept = np.flatnonzero(weights)
         X, labels, weights = X[kept], labels[kept], weights[kept]
-    return LabelledRows(make_features(X, basis, rows.n_threads, kept_bytes), labels, weights)
+    return LabelledRows(make_features(X, basis, rows.n_threads, rows.kept_bytes), labels, weights)
 
 
 @public_in("kernelrules")

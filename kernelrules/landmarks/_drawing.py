@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from .._engine.threads import checkpoint
-from .._solvers.shards import Shards
+from .._solvers.shards import Shards, stack_rows
 from .._spread import extent
 from .._typing import Floats, Indices, Mask
 from ._rows import Rows
@@ -73,13 +73,6 @@ def fetch_rows(pools: Shards, codes: Codes) -> Any:
     places, parts = zip(*pools.collect(_rows_of, codes), strict=True)
     _, first = np.unique(np.concatenate(places), return_index=True)
     return stack_rows(parts)[first]
-
-
-def stack_rows(parts: Any) -> Any:
-    """Dense or sparse blocks of rows, one under the other."""
-    if any(map(sparse.issparse, parts)):
-        return sparse.csr_array(sparse.vstack([sparse.csr_array(part) for part in parts]))
-    return np.concatenate(parts)
 
 
 def _without_repeats(codes: Codes) -> Codes:

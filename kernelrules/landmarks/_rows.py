@@ -11,6 +11,8 @@ from .._spread import mean_and_variance
 from .._typing import Floats, Indices
 from .._validation import class_weights, encode_classes
 
+KEPT_BYTES = 768 * 2**20
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -21,10 +23,12 @@ class Rows:
     weights: Floats
     #: Numbers that put the rows of all shards in their given order.
     positions: NDArray[np.int64]
-    #: The sorted classes, with those of weightless rows, and each row's index into them.
+    #: All shards' sorted classes, with those of weightless rows, and each row's index into them.
     classes: NDArray[Any]
     labels: Indices
     n_threads: int
+    #: The features are kept if they take no more than this. Otherwise each pass makes them anew.
+    kept_bytes: float
 
 
 def hold_rows(
@@ -37,7 +41,7 @@ def hold_rows(
     if not weights.all():
         kept = np.flatnonzero(weights)
         X, weights, positions, labels = X[kept], weights[kept], positions[kept], labels[kept]
-    return Rows(X, weights, positions, classes, labels, n_threads)
+    return Rows(X, weights, positions, classes, labels, n_threads, KEPT_BYTES)
 
 
 def scale_sigma(shards: Shards) -> float:
@@ -56,10 +60,10 @@ def _moments(rows: Rows) -> tuple[float, Floats, Floats]:
 
 def weigh_classes(shards: Shards, class_weight: Any) -> tuple[NDArray[Any], Floats, Floats]:
     """The classes that have any weight, a factor for each, and their total weights with it."""
-    names, weights = map(np.concatenate, zip(*shards.collect(_class_totals), strict=True))
-    classes, labels = encode_classes(names)
-    factors = class_weights(class_weight, classes, labels, weights)
-    totals = np.bincount(labels, weights) * factors
+    names, weights = zip(*shards.collect(_class_totals), strict=True)
+    classes, totals = names[0], np.sum(weights, axis=0)
+    factors = class_weights(class_weight, classes, np.arange(len(classes)), totals)
+    totals *= factors
     present = totals > 0
     if present.sum() < 2:
         raise ValueError(

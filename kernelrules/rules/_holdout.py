@@ -9,9 +9,9 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from .._engine.distinct import distinct_rows
+from .._solvers.shards import stack_rows
 from .._typing import Floats, Indices, Mask, Matrix
 
 # Data with no more distinct rows than this, a good share of them repeated this often, is
@@ -19,11 +19,6 @@ from .._typing import Floats, Indices, Mask, Matrix
 _DISCRETE_ROWS = 128
 _DISCRETE_SHARE = 0.2
 _HEAVY_COPIES = 5
-
-
-def stack(parts: Sequence[Matrix]) -> Matrix:
-    """Dense or CSR rows, one set after another."""
-    return sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.vstack(parts)
 
 
 def class_quotas(class_weights: Floats, size: int) -> Indices:
@@ -80,7 +75,7 @@ class Holdout:
     def merge(parts: Sequence["Holdout"], quotas: Indices) -> "Holdout":
         """The holdout of several sets of rows together."""
         columns = [[getattr(part, field.name) for part in parts] for field in fields(Holdout)]
-        whole = Holdout(stack(columns[0]), *map(np.concatenate, columns[1:]))
+        whole = Holdout(*map(stack_rows, columns))
         return whole[lowest_hashes(whole.hashes, whole.labels, quotas)].merged()
 
     def whole_rows(self) -> Mask:

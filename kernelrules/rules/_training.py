@@ -12,11 +12,12 @@ from .._engine.index import Index
 from .._engine.layout import check_range
 from .._engine.reduction import Store
 from .._shape import Shape
+from .._solvers.shards import stack_rows
 from .._spread import extent, mean_and_variance
 from .._typing import Floats, Indices, Mask, Matrix
 from ..kernels import Kernel
 from ._ballot import Ballot, engine_profile
-from ._holdout import Holdout, lowest_hashes, stack
+from ._holdout import Holdout, lowest_hashes
 from ._votes import Advance, Request, Summary, Votes
 
 #: Smaller weights, times small kernel values, would be subnormal in float32.
@@ -37,6 +38,10 @@ class TrainingSet:
         self.n_classes, self.total_weight = n_classes, float(weights.sum())
         self._groups = y.astype(np.int32, copy=False) if n_classes else None
         self._arranged: tuple[Index, dict[Any, Any]] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without its caches, for a cluster that moves it or spills it to disk."""
+        return TrainingSet, (self.X, self.y, self.weights, self.copies, self.n_classes)
 
     def summary(self) -> Summary:
         return self._summary
@@ -134,7 +139,7 @@ class TrainingSet:
         seen = np.zeros(1 << 20, dtype=bool)
         seen[wanted >> np.uint64(44)] = True
         suspects = np.flatnonzero(seen[self._hashes >> np.uint64(44)])
-        keys = distinct_rows(stack([asked, self.X[suspects]]))[1]
+        keys = distinct_rows(stack_rows([asked, self.X[suspects]]))[1]
         row_keys = np.full(len(self.y), -1, np.int32)
         query_keys = np.full(len(leave_out), -2, np.int32)
         query_keys[leave_out], row_keys[suspects] = np.split(keys, [asked.shape[0]])

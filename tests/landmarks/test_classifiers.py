@@ -20,7 +20,7 @@ from kernelrules import (
     RadialKernel,
     gram,
 )
-from kernelrules.landmarks import _basis
+from kernelrules.landmarks import _rows
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 both = pytest.mark.parametrize("cls", [LandmarkSVC, KernelLogisticRegression])
@@ -154,7 +154,7 @@ def test_tiles_and_threads_do_not_change_the_model(monkeypatch, cls, penalty):
     X, y = data(9000, 3)
     kept = scores(cls, X, y, penalty=penalty, n_jobs=1)
     np.testing.assert_array_equal(scores(cls, X, y, penalty=penalty, n_jobs=2), kept)
-    monkeypatch.setattr(_basis, "KEPT_BYTES", 0)
+    monkeypatch.setattr(_rows, "KEPT_BYTES", 0)
     tiled = scores(cls, X, y, penalty=penalty, n_jobs=1)
     np.testing.assert_allclose(tiled, kept, atol=1e-4)
     np.testing.assert_array_equal(scores(cls, X, y, penalty=penalty, n_jobs=2), tiled)
@@ -176,7 +176,7 @@ def test_a_sampled_hessian_reaches_the_same_optimum(monkeypatch):
 
 def test_the_features_are_not_held_when_they_exceed_the_budget(monkeypatch):
     X, y = data(100_000)
-    monkeypatch.setattr(_basis, "KEPT_BYTES", 2**20)
+    monkeypatch.setattr(_rows, "KEPT_BYTES", 2**20)
     tracemalloc.start()
     try:
         KernelLogisticRegression(landmarks=200, n_jobs=2, random_state=0).fit(X, y)

@@ -1,0 +1,109 @@
+"""The landmark classifiers, fitted from sums over the workers' rows."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, ClassVar, SupportsIndex
+
+import dask
+import dask.array as da
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import landmarks
+from .._saving import public_in
+from .._solvers.shards import Shards
+from ..landmarks._rows import Rows, hold_rows
+from ._chunks import Chunk, Chunks, Place
+from ._queries import DaskQueries
+
+#: The part of a worker's memory limit that kept features may take.
+_KEPT_SHARE = 0.2
+
+
+class _ClusterLandmarks(DaskQueries):
+    _local: ClassVar[type]
+
+    def decision_function(self, X: Any) -> Any:
+        """As the local estimator's. A Dask collection gets a lazy Dask array."""
+        return self._answer("decision_function", X)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        """Once fitted it is saved as the local class, which loads where there is no Dask."""
+        cls = self._local if hasattr(self, "coef_") else type(self)
+        return cls, (), self.__getstate__()
+
+    def _hold(self, X: Any, y: Any, sample_weight: Any) -> Shards:
+        if not dask.is_dask_collection(X):
+            return super()._hold(X, y, sample_weight)  # type: ignore[misc]
+        chunks = Chunks(self, X, y, sample_weight)
+        return chunks.shards(chunks.largest_weights(), _rows, chunks.classes)
+
+    def _answer_chunks(self, method: str, queries: da.Array) -> da.Array:
+        model = self._copy_into(self._local)
+        nothing = getattr(model, method)(np.zeros((1, self.n_features_in_)))[:0]
+        return queries.map_blocks(
+            partial(_answer_chunk, model.set_params(verbose=False), method, nothing),
+            drop_axis=[1] if nothing.ndim == 1 else [],
+            chunks=(queries.chunks[0], *nothing.shape[1:]),
+            meta=nothing,
+        )
+
+
+def _rows(chunk: Chunk, place: Place, classes: NDArray[Any]) -> Rows:
+    rows = hold_rows(*chunk, place.n_threads)
+    return replace(
+        rows,
+        classes=classes,
+        labels=np.searchsorted(classes, rows.classes)[rows.labels],
+        kept_bytes=min(rows.kept_bytes, _KEPT_SHARE * place.memory),
+    )
+
+
+def _answer_chunk(model: Any, method: str, nothing: NDArray[Any], queries: Any) -> NDArray[Any]:
+    return getattr(model, method)(queries) if queries.shape[0] else nothing
+
+
+@public_in("kernelrules.distributed")
+class LandmarkSVC(_ClusterLandmarks, landmarks.LandmarkSVC):
+    """`kernelrules.LandmarkSVC` for training rows in a Dask array or data frame.
+
+    The parameters and attributes are the local model's. Once fitted it needs no cluster, and it
+    pickles as a `kernelrules.LandmarkSVC`.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> from kernelrules.distributed import LandmarkSVC
+    >>> X = da.linspace(-2, 2, 400, chunks=100)[:, None]
+    >>> LandmarkSVC(landmarks=10).fit(X, abs(X[:, 0]) > 1).predict([[0], [2]])
+    array([False,  True])
+    """
+
+    _local = landmarks.LandmarkSVC
+
+
+@public_in("kernelrules.distributed")
+class KernelLogisticRegression(_ClusterLandmarks, landmarks.KernelLogisticRegression):
+    """`kernelrules.KernelLogisticRegression` for training rows in a Dask array or data frame.
+
+    The parameters and attributes are the local model's. Once fitted it needs no cluster, and it
+    pickles as a `kernelrules.KernelLogisticRegression`.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> from kernelrules.distributed import KernelLogisticRegression
+    >>> X = da.linspace(-2, 2, 400, chunks=100)[:, None]
+    >>> KernelLogisticRegression(landmarks=10).fit(X, abs(X[:, 0]) > 1).predict([[0], [2]])
+    array([False,  True])
+    """
+
+    _local = landmarks.KernelLogisticRegression
+
+    def predict_proba(self, X: Any) -> Any:
+        """As the local estimator's. A Dask collection gets a lazy Dask array."""
+        return self._answer("predict_proba", X)
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """As the local estimator's. A Dask collection gets a lazy Dask array."""
+        return self._answer("predict_log_proba", X)

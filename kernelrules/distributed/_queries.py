@@ -1,0 +1,53 @@
+"""Predictions for queries that are themselves in a Dask collection."""
+
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import is_classifier
+from sklearn.metrics import accuracy_score, r2_score
+
+from ._arrays import row_chunks
+
+
+class DaskQueries:
+    """Makes an estimator's methods answer a Dask collection with a Dask array."""
+
+    n_features_in_: int
+
+    def predict(self, X: Any) -> Any:
+        """As the local estimator's. A Dask collection gets a Dask array."""
+        return self._answer("predict", X)
+
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+        """The accuracy, or R² in regression. It brings the predictions and y to this process."""
+        y, predicted, sample_weight = dask.compute(
+            y, self.predict(X), sample_weight, traverse=False
+        )
+        metric = accuracy_score if is_classifier(self) else r2_score
+        return float(metric(y, predicted, sample_weight=sample_weight))
+
+    def _answer(self, method: str, X: Any) -> Any:
+        if not dask.is_dask_collection(X):
+            return getattr(super(), method)(X)
+        queries = row_chunks(X)
+        # An ordinary table of one row has the features' count and names checked in the usual way.
+        sample = np.zeros((1, queries.shape[1]))
+        if hasattr(X, "columns"):
+            from pandas import DataFrame
+
+            sample = DataFrame(sample, columns=X.columns)
+        self._queries(sample)  # type: ignore[attr-defined]
+        return self._answer_chunks(method, queries)
+
+    def _answer_chunks(self, method: str, queries: da.Array) -> da.Array:
+        raise NotImplementedError
+
+    def _copy_into(self, cls: type) -> Any:
+        """This model as a ``cls``, for chunks, which have no column names."""
+        model: Any = object.__new__(cls)
+        vars(model).update(vars(self))
+        vars(model).pop("feature_names_in_", None)
+        return model

@@ -1,0 +1,62 @@
+"""Shards on the workers of a Dask cluster.
+
+Every shard is the result of a task, and nothing is scattered. So the scheduler can make a lost
+worker's shard again, by repeating on another worker the tasks that led to it.
+"""
+
+import pickle
+import uuid
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from itertools import compress
+from typing import Any
+
+import cloudpickle
+from distributed import Client, Future
+
+from .._engine.threads import single_threaded_blas
+from .._solvers.shards import Shards
+
+
+class ClusterShards(Shards):
+    """One shard on each of ``workers``, or wherever it was made again."""
+
+    def __init__(self, client: Client, shards: Sequence[Any], workers: Sequence[str]) -> None:
+        self._client, self._shards, self._workers = client, shards, workers
+
+    def map(self, function: Callable[..., Any], *args: Any) -> Shards:
+        return ClusterShards(self._client, self._submit(function, args), self._workers)
+
+    def collect(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+        return list(self._client.gather(self._submit(function, args)))
+
+    def select(self, wanted: Iterable[bool]) -> "ClusterShards":
+        """Some of the shards."""
+        kept = compress(zip(self._shards, self._workers, strict=True), wanted)
+        shards, workers = zip(*kept, strict=True)
+        return ClusterShards(self._client, shards, workers)
+
+    def _submit(self, function: Callable[..., Any], args: tuple[Any, ...]) -> list[Future]:
+        # As bytes, the arguments are serialised once, and Dask does not search them for tasks.
+        call = cloudpickle.dumps((function, args))
+        name = f"kernelrules{getattr(function, '__name__', '_get')}"
+        with warnings.catch_warnings():
+            # Dask would advise scattering, but scattered data dies with its worker.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return [
+                self._client.submit(
+                    _run,
+                    call,
+                    shard,
+                    key=f"{name}-{uuid.uuid4().hex}",
+                    workers=[worker],
+                    allow_other_workers=True,
+                )
+                for shard, worker in zip(self._shards, self._workers, strict=True)
+            ]
+
+
+def _run(call: bytes, shard: Any) -> Any:
+    function, args = pickle.loads(call)
+    with single_threaded_blas():
+        return function(shard, *args)

@@ -1,0 +1,62 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.datasets import load_diabetes
+
+from kernelrules import advise
+
+
+@pytest.mark.parametrize(
+    ("shape", "classifier", "regressor"),
+    [
+        ((20, 200), "LogisticRegression", "Ridge"),
+        ((20, 199), "SVC", "SVR"),
+        ((200, 1000), "SVC", "SVR"),
+        ((200, 1001), "LogisticRegression", "Ridge"),
+        ((9, 2), "LogisticRegression", "Ridge"),
+        ((10, 2), "SVC", "SVR"),
+        ((50_000, 2), "SVC", "SVR"),
+        ((50_001, 2), "KernelLogisticRegression", "LandmarkFeatures"),
+    ],
+)
+def test_the_shape_decides(rng, shape, classifier, regressor):
+    X = rng.normal(size=shape)
+    for y, name in [(np.arange(len(X)) % 2, classifier), (X[:, 0], regressor)]:
+        advice = advise(X, y)
+        model = advice.estimator[1]
+        assert type(getattr(model, "regressor", model)).__name__ == name
+        assert f"{len(X):,} rows" in advice.reason and str(advice) == advice.reason
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, pd.DataFrame])
+def test_uneven_scales_are_named_and_cured(rng, form):
+    X = np.c_[rng.normal(size=(400, 2)), np.ones(400)]
+    y = np.where(X[:, 1] > 0, "up", "down")
+    assert "different scales" not in advise(form(X), y).reason
+    X[:, 0] *= 1e6
+    advice = advise(form(X), y)
+    assert "different scales: feature 0" in advice.reason and "as feature 1" in advice.reason
+    assert advice.estimator.fit(form(X), y).score(form(X), y) > 0.95
+
+
+def test_whole_numbers_that_seldom_repeat_are_a_quantity():
+    X, y = load_diabetes(return_X_y=True)
+    for form in [y, y.astype(int)]:
+        advice = advise(X, form)
+        assert "quantity" in advice.reason and advice.estimator.fit(X, form).score(X, form) > 0.4
+    assert "26 classes" in advise(X, np.arange(len(X)) % 26).reason
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "message"),
+    [
+        ([[0], [np.nan]], [0, 1], "NaN"),
+        ([[0], [1]], [0, np.nan], "NaN"),
+        ([[0], [1]], [0], "inconsistent"),
+        ([[0], [1]], [3, 3], "only the value 3"),
+    ],
+)
+def test_bad_data_is_named(X, y, message):
+    with pytest.raises(ValueError, match=message):
+        advise(X, y)

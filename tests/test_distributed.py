@@ -1,0 +1,321 @@
+"""The Dask estimators against the local ones, on two worker processes."""
+
+import os
+import pickle
+import uuid
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+from distributed import Client, LocalCluster, wait
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone, is_classifier
+
+import kernelrules
+from kernelrules import distributed
+from kernelrules.distributed._shards import ClusterShards
+from kernelrules.landmarks import _rows
+
+RULES = ["KernelRuleClassifier", "KernelRuleRegressor"]
+LANDMARKS = ["KernelLogisticRegression", "LandmarkSVC"]
+SIZES = (0, 70, 1, 0, 129, 100, 100)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        processes = map(psutil.Process, [os.getpid(), *client.run(os.getpid).values()])
+        sockets = [socket for process in processes for socket in process.net_connections()]
+        assert {socket.laddr.ip for socket in sockets if socket.status == "LISTEN"} == {"127.0.0.1"}
+        yield client
+
+
+@pytest.fixture
+def client(cluster):
+    """The current client, with two workers: one that a test has killed is started again."""
+    cluster.wait_for_workers(2, timeout=60)
+    with cluster.as_current():
+        yield cluster
+
+
+@pytest.fixture
+def data(rng):
+    """Sorted by class, so that chunks hold one class; and the chunk of one row has no weight."""
+    X = rng.normal(size=(400, 3)) * [1, 2, 1]
+    signal = X[:, 0] + np.sin(X[:, 1]) + 0.3 * rng.normal(size=400)
+    weights = rng.integers(0, 4, 400) * (np.arange(400) != 70)
+    return X[np.argsort(signal)], np.sort(signal), weights
+
+
+def spread(client, array, sizes=SIZES):
+    """A Dask array whose chunks go to the two workers in turn."""
+    workers, ends = sorted(client.nthreads()), np.cumsum(sizes)
+    name, graph = f"spread-{uuid.uuid4().hex}", {}
+    for i, (size, end) in enumerate(zip(sizes, ends, strict=True)):
+        key, part = (name, i, *[0] * (array.ndim - 1)), pickle.dumps(array[end - size : end])
+        place = {"workers": [workers[i % 2]], "allow_other_workers": True}
+        graph[key] = client.submit(pickle.loads, part, key=key, **place)
+    wait(list(graph.values()))
+    return da.Array(graph, name, (sizes, *array.shape[1:]), array.dtype, shape=array.shape)
+
+
+def twins(name, **params):
+    if name in LANDMARKS:
+        tol = 1e-10 if name == "LandmarkSVC" else 1e-8
+        params = {"landmarks": 25, "random_state": 0, "tol": tol, **params}
+    return getattr(kernelrules, name)(**params), getattr(distributed, name)(**params)
+
+
+def target(name, signal, n_classes=3):
+    if name == "KernelRuleRegressor":
+        return signal
+    return np.array(["low", "middle", "high"])[np.digitize(signal, [-0.5, 0.8][: n_classes - 1])]
+
+
+def output(model, X):
+    methods = (getattr(model, name, None) for name in ["decision_function", "predict_proba"])
+    return next(filter(None, methods), model.predict)(X)
+
+
+def assert_same(local, remote, queries, atol=1e-8):
+    assert_allclose(output(remote, queries), output(local, queries), atol=atol)
+    if is_classifier(local):
+        assert_array_equal(remote.predict(queries), local.predict(queries))
+
+
+def fit_both(client, name, arrays, sizes=SIZES, **params):
+    local, remote = twins(name, **params)
+    return local.fit(*arrays), remote.fit(*(spread(client, array, sizes) for array in arrays))
+
+
+@pytest.mark.parametrize("name", RULES)
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"bandwidth": "loo"},
+        {"bandwidth": "loo", "kernel": "epanechnikov"},
+        {"bandwidth": "loo-per-feature"},
+        {"bandwidth": "rate", "kernel": "uniform"},
+        {"bandwidth": lambda n, d: 500 / n, "kernel": "tricube", "empty_window": "prior"},
+        {"bandwidth": 0.001},
+    ],
+    ids=str,
+)
+def test_a_rule_is_the_local_one(client, data, rng, name, params):
+    X, signal, weights = data
+    local, remote = fit_both(client, name, (X, target(name, signal), weights), **params)
+    assert_allclose(remote.bandwidth_, local.bandwidth_, rtol=1e-7)
+    assert_same(local, remote, 3 * rng.normal(size=(200, 3)), atol=1e-6)
+
+
+@pytest.mark.parametrize("class_weight", ["balanced", {"low": 0, "high": 1e-3}])
+@pytest.mark.parametrize("name", ["KernelRuleClassifier", "KernelLogisticRegression"])
+def test_class_weights_count_every_chunk(client, data, name, class_weight):
+    X, signal, weights = data
+    arrays = X, target(name, signal).astype(object), weights
+    local, remote = fit_both(client, name, arrays, class_weight=class_weight)
+    assert_array_equal(remote.classes_, local.classes_)
+    assert_same(local, remote, X, atol=1e-6)
+
+
+def test_local_planes_of_several_distant_targets(client, data):
+    X, signal, weights = data
+    arrays = X + 1e6, np.c_[signal + 1e4, signal**2], weights
+    local, remote = fit_both(client, "KernelRuleRegressor", arrays, degree=1)
+    assert_allclose(remote.loo_results_["loss"].min(), local.loo_results_["loss"].min(), rtol=1e-7)
+    assert_same(local, remote, X + 1e6, atol=1e-7)
+
+
+@pytest.mark.parametrize("name", RULES)
+@pytest.mark.parametrize("n_distinct", [20, 200, 4000])
+def test_copies_on_different_workers_are_left_out_together(client, rng, name, n_distinct):
+    distinct = rng.normal(size=(n_distinct, 2))
+    rows = rng.integers(0, n_distinct, 3 * n_distinct + 400)
+    signal = (np.sin(2 * distinct[:, 0]) + 0.5 * rng.normal(size=n_distinct))[rows]
+    arrays = distinct[rows], target(name, signal)
+    local, remote = fit_both(client, name, arrays, (300, len(rows) - 300))
+    assert_allclose(remote.loo_results_["loss"], local.loo_results_["loss"], rtol=1e-4, atol=1e-12)
+    assert_allclose(remote.bandwidth_, local.bandwidth_, rtol=1e-9)
+
+
+@pytest.mark.parametrize("name", RULES + LANDMARKS[:1])
+def test_a_worker_whose_rows_have_no_weight(client, data, name):
+    X, signal, weights = data
+    arrays = X, target(name, signal), weights * (np.arange(400) >= 100)
+    assert_same(*fit_both(client, name, arrays, (100, 300)), X, atol=1e-6)
+
+
+def test_ties_between_workers(client):
+    arrays = np.array([[0.0], [2.0]]), np.array([1, 0])
+    for kernel in ["gaussian", "uniform"]:
+        _, rule = fit_both(client, RULES[0], arrays, (1, 1), kernel=kernel, bandwidth=0.01)
+        assert_array_equal(rule.predict_proba([[1], [-50]]), [[0.5, 0.5], [0, 1]])
+        assert_array_equal(rule.predict([[1], [-50]]), [0, 1])
+
+
+@pytest.mark.parametrize(
+    ("name", "n_classes", "params"),
+    [
+        ("KernelLogisticRegression", 3, {"selection": "kmeans"}),
+        ("KernelLogisticRegression", 2, {"landmarks": "all", "penalty": "identity"}),
+        ("LandmarkSVC", 3, {"C": 0.1}),
+        ("LandmarkSVC", 2, {"kernel": "epanechnikov", "penalty": "identity"}),
+    ],
+)
+def test_a_landmark_model_is_the_local_one(client, data, name, n_classes, params):
+    X, signal, weights = data
+    X[300:330] = X[:30]
+    arrays = X, target(name, signal, n_classes), weights
+    local, remote = fit_both(client, name, arrays, **params)
+    assert_allclose(remote.landmarks_, local.landmarks_, atol=1e-12)
+    assert_same(local, remote, X, atol=1e-6)
+    saved = pickle.dumps(remote)
+    assert b"distributed" not in saved and type(pickle.loads(saved)) is type(local)
+    assert_array_equal(output(pickle.loads(saved), X), output(remote, X))
+    assert type(pickle.loads(pickle.dumps(clone(remote)))) is type(remote)
+
+
+@pytest.mark.parametrize("name", ["KernelRuleClassifier", *LANDMARKS])
+def test_a_worker_killed_in_the_middle_of_a_fit(client, data, monkeypatch, name):
+    X, signal, weights = data
+    doomed, pid = min(client.run(os.getpid).items())
+    # psutil knows a process by its start time too, so it never signals a later owner of the pid.
+    (process,) = (child for child in psutil.Process().children() if child.pid == pid)
+    submit, rounds = ClusterShards._submit, []
+
+    def submit_and_kill(self, function, args):
+        futures = submit(self, function, args)
+        rounds.append(self._workers)
+        if len(rounds) == (6 if name in RULES else 20):
+            process.kill()
+        return futures
+
+    monkeypatch.setattr(ClusterShards, "_submit", submit_and_kill)
+    local, remote = fit_both(client, name, (X, target(name, signal, 2), weights))
+    assert doomed in rounds[-1] and doomed not in client.nthreads()
+    assert_same(local, remote, X, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["KernelRuleRegressor", "KernelLogisticRegression"])
+def test_the_rows_stay_on_their_workers(client, rng, monkeypatch, name):
+    X = rng.normal(size=(120_000, 8))
+    arrays = [spread(client, a, (20_000,) * 6) for a in (X, target(name, X[:, 0], 2))]
+    gather, received = client.gather, []
+
+    def counting_gather(*args, **options):
+        results = gather(*args, **options)
+        received.append(len(pickle.dumps(results)))
+        return results
+
+    def moved():
+        return sum(
+            client.run(lambda dask_worker: dask_worker.state.transfer_incoming_count_total).values()
+        )
+
+    monkeypatch.setattr(client, "gather", counting_gather)
+    before = moved()
+    model = twins(name, **({"bandwidth": "rate"} if name in RULES else {}))[1].fit(*arrays)
+    model.predict(X[:100])
+    assert 0 < sum(received) < X.nbytes / 20
+    assert moved() == before
+
+
+@pytest.mark.parametrize("name", ["KernelRuleClassifier", *LANDMARKS])
+def test_shards_survive_being_spilled(data, monkeypatch, name):
+    def map_through_disk(self, function, *args):
+        return type(self)(pickle.loads(pickle.dumps(self.collect(function, *args))))
+
+    def collect_twice(self, function, *args):
+        [function(shard, *args) for shard in self._shards]
+        return [function(pickle.loads(pickle.dumps(shard)), *args) for shard in self._shards]
+
+    X, y = data[0], target(name, data[1], 2)
+    local, remote = twins(name)
+    local.fit(X, y)
+    monkeypatch.setattr(_rows, "KEPT_BYTES", 0)
+    monkeypatch.setattr("kernelrules._solvers.shards.LocalShards.map", map_through_disk)
+    monkeypatch.setattr("kernelrules._solvers.shards.LocalShards.collect", collect_twice)
+    assert_same(local, remote.fit(da.from_array(X), y), X, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", RULES + LANDMARKS)
+def test_arrays_in_any_chunks_without_a_cluster(data, name):
+    X, y = data[0], target(name, data[1])
+    local, remote = twins(name, **({"bandwidth": 0.7} if name in RULES else {}))
+    kept = da.from_array(np.arange(400) >= 120, 50)
+    local.fit(X[120:], y[120:])
+    for rows, labels in [
+        (da.from_array(X[120:], (90, 2)), da.from_array(y[120:], 33)),
+        (da.from_array(X, (50, 3))[kept], da.from_array(y, 50)[kept]),
+        (da.from_array(X[120:], ((0, 200, 0, 80), 3)), y[120:].tolist()),
+        (da.from_array(X[120:], (90, 3)).map_blocks(sparse.csr_matrix), y[120:]),
+        (X[120:], y[120:]),
+    ]:
+        assert_same(local, remote.fit(rows, labels), X, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", RULES + LANDMARKS[:1])
+def test_dask_queries_get_dask_answers(client, data, name):
+    X, y = data[0], target(name, data[1])
+    local, remote = fit_both(client, name, (X, y))
+    queries = da.from_array(X, (150, 2))[da.arange(400, chunks=150) >= 150]
+    assert_allclose(output(remote, queries).compute(), output(local, X[150:]), atol=1e-6)
+    assert remote.score(queries, da.from_array(y[150:])) == pytest.approx(
+        local.score(X[150:], y[150:])
+    )
+    remote.fit(queries, y[150:])
+    assert_same(local.fit(X[150:], y[150:]), remote, X, atol=1e-6)
+    with pytest.raises(ValueError, match="2 features"):
+        remote.predict(da.from_array(X[:, :2]))
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("name", ["KernelRuleClassifier", "KernelLogisticRegression"])
+def test_data_frames(data, name):
+    dd = pytest.importorskip("dask.dataframe", exc_type=ImportError)
+    table = pd.DataFrame(data[0], columns=list("abc")).astype({"b": "Float64"})
+    y = target(name, data[1])
+    frame = dd.from_pandas(table.assign(y=y), npartitions=3)
+    local, remote = twins(name)
+    remote.fit(frame[list("abc")], frame.y)
+    assert_array_equal(remote.predict(frame[list("abc")]), local.fit(table, y).predict(table))
+    with pytest.raises(ValueError, match="same order"):
+        remote.predict(frame[list("bac")])
+
+
+@pytest.mark.parametrize("name", ["KernelRuleRegressor", "LandmarkSVC"])
+def test_bad_data_is_named(client, data, name):
+    X, y, weights = data[0], 1.0 * (data[1] > 0), data[2]
+    for arrays, message in [
+        ((np.where(X > 5, np.nan, X), y), "X contains NaN"),
+        ((X, np.where(y, np.nan, y)), "y contains NaN"),
+        ((X[:0], y[:0]), "0 samples"),
+        ((X[:, 0], y), "shape"),
+        ((X, y[1:]), "400 rows"),
+        ((X, y, weights - 1), "negative"),
+        ((X, y, 0 * weights), "all zero"),
+    ]:
+        model = twins(name)[1]
+        with pytest.raises(ValueError, match=message):
+            model.fit(*(da.from_array(array, 200) for array in arrays))
+        assert not hasattr(model, "n_features_in_")
+
+
+def test_a_rule_says_what_needs_its_rows(client, data):
+    X, signal, _ = data
+    _, rule = fit_both(client, "KernelRuleRegressor", (X, signal), bandwidth=1)
+    for work in [
+        lambda: pickle.dumps(rule),
+        lambda: rule.vote_weights(X),
+        lambda: rule.diagnose(X),
+    ]:
+        with pytest.raises(TypeError, match="only refers to Dask arrays"):
+            work()
+    assert pickle.loads(pickle.dumps(clone(rule))).bandwidth == 1
