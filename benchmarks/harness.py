@@ -5,7 +5,7 @@ import platform
 import re
 import statistics
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
 from importlib.metadata import version
@@ -22,6 +22,8 @@ Result = TypeVar("Result")
 LONG_RUN = 10.0
 #: Answers that did not agree. Any makes the command fail.
 disagreements: list[str] = []
+#: Every table so far, for the chart.
+tables: list["Table"] = []
 _missing: set[str] = set()
 
 
@@ -67,18 +69,22 @@ def agree(holds: bool, what: str) -> bool:
     return holds
 
 
-def _high_water(work: Callable[..., object], arguments: tuple[Any, ...]) -> float:
-    work(*arguments)
+def _high_water(work: Callable[..., Result], arguments: tuple[Any, ...]) -> tuple[Result, float]:
+    result = work(*arguments)
     # Not getrusage, whose peak a child inherits from the process that started it.
     status = Path("/proc/self/status")
     found = re.search(r"VmHWM:\s*(\d+)", status.read_text()) if status.exists() else None
-    return int(found[1]) * 1024 / 1e6 if found else float("nan")
+    return result, int(found[1]) * 1024 / 1e6 if found else float("nan")
+
+
+def in_new_process(work: Callable[..., Result], *arguments: Any) -> tuple[Result, float]:
+    """The result of ``work``, and the peak resident MB of the process, which only Linux tells."""
+    with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as process:
+        return process.submit(_high_water, work, arguments).result()
 
 
 def peak_memory(work: Callable[..., object], *arguments: Any) -> float:
-    """The peak resident MB of a new process that imports ``work`` and calls it. Linux only."""
-    with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as process:
-        return process.submit(_high_water, work, arguments).result()
+    return in_new_process(work, *arguments)[1]
 
 
 def geometric_mean(ratios: Iterable[float]) -> float:
@@ -89,6 +95,8 @@ class Table:
     """A Markdown table, printed a row at a time."""
 
     def __init__(self, title: str, *columns: str) -> None:
+        self.title, self.rows = title, []
+        tables.append(self)
         self.widths = [max(len(column), 8) for column in columns]
         self.widths[0] = max(self.widths[0], 22)
         print(f"\n## {title}\n")
@@ -97,6 +105,7 @@ class Table:
 
     def row(self, *cells: object) -> None:
         """Floats are shown to three figures."""
+        self.rows.append(cells)
         texts = [
             f"{c:,.0f}"
             if isinstance(c, float) and c >= 100
@@ -107,3 +116,12 @@ class Table:
         ]
         padded = (text.ljust(width) for text, width in zip(texts, self.widths, strict=True))
         print(f"| {' | '.join(padded)} |", flush=True)
+
+    def ratios(self) -> Iterator[tuple[str, dict[str, float]]]:
+        """Each column called "ratio": a title, and its values by row."""
+        columns, _, *rows = self.rows
+        places = [i for i, name in enumerate(columns) if name == "ratio"]
+        for start, place in zip([0, *places], places, strict=False):
+            step = columns[start + 1].removesuffix(" (s)")
+            title = f"{self.title}: {step}" if len(places) > 1 else self.title
+            yield title, {str(row[0]): row[place] for row in rows}

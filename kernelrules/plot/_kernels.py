@@ -160,7 +160,7 @@ def _wave(ax: Axes, witness: MercerWitness, kernel: Kernel | None) -> str:
             r, terms, where=terms < 0, color=_NEGATIVE, alpha=0.4, lw=0, label="the larger area"
         )
     ax.set(xlabel="‖u‖", ylabel="share of the largest value")
-    ax.legend()
+    ax.legend(fontsize="x-small")
     return f"its transform in dimension {witness.dim} is negative at {witness.frequency:.4g}"
 
 
@@ -187,5 +187,5 @@ def _offset(ax: Axes, witness: RegularityWitness, kernel: Kernel | None) -> str:
     else:
         ax.axvline(distance, color=_NEGATIVE, label="the witness")
     ax.set(xlabel="u, towards the witness", ylabel="K(u)")
-    ax.legend()
+    ax.legend(fontsize="x-small")
     return evidence

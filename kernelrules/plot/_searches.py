@@ -88,7 +88,7 @@ def plot_grid(search: Any, *, ax: Axes | None = None) -> Axes:
     for name in ["C", "gamma"]:
         values = [point.get(name) for point in points]
         order = sorted(set(values), key=lambda v: (str(v), 0) if _is_word(v) else ("", v))
-        ticks.append([str(v or "") if _is_word(v) else f"{v:.3g}" for v in order])
+        ticks.append([str(v or "") if _is_word(v) else f"{v:.4g}" for v in order])
         places.append(np.array([order.index(value) for value in values]))
     scores = np.asarray(results["mean_test_score"], dtype=float)
     table = np.full((len(ticks[0]), len(ticks[1])), np.nan)

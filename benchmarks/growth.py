@@ -1,0 +1,38 @@
+"""Time and peak memory at ten times the rows, on generated data of 8 features."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+from kernelrules import SVC, KernelLogisticRegression, KernelRuleClassifier, LandmarkSVC
+
+from . import datasets
+from .harness import Table, in_new_process
+
+#: Each model, and the smaller of its two row counts.
+_MODELS = {
+    'rule, bandwidth="rate"': (KernelRuleClassifier(bandwidth="rate"), 100_000),
+    "default rule": (KernelRuleClassifier(), 100_000),
+    'rule, "loo-per-feature"': (KernelRuleClassifier(bandwidth="loo-per-feature"), 10_000),
+    "SVC": (SVC(), 30_000),
+    "logistic, 500 landmarks": (KernelLogisticRegression(landmarks=500, random_state=0), 100_000),
+    "SVM, 500 landmarks": (LandmarkSVC(landmarks=500, random_state=0), 100_000),
+}
+
+
+def _fit_and_predict(model: Any, n_rows: int) -> float:
+    X, y, queries, _ = datasets.blobs(n_rows, 8)
+    start = time.perf_counter()
+    model.fit(X, y).predict(queries)
+    return time.perf_counter() - start
+
+
+def run(data: Path | None) -> None:
+    table = Table(
+        "Growth: fit + 2,000 predictions, one run each in a new process",
+        "model".ljust(24),
+        *("rows", "time (s)", "peak MB", "at 10x: time (s)", "peak MB", "time grew"),
+    )
+    for name, (model, n_rows) in _MODELS.items():
+        few, many = (in_new_process(_fit_and_predict, model, n) for n in (n_rows, 10 * n_rows))
+        table.row(name, f"{n_rows:,}", *few, *many, f"{many[0] / few[0]:.1f}x")
