@@ -30,7 +30,7 @@ from ..kernels._base import count_rows
 from ..registry import KernelParamsMixin, resolve_kernel
 from ._gram import training_gram
 from ._scale import scale_gamma, warn_if_lopsided
-from ._training import Outcome, cache_info, warn_if_unfinished
+from ._training import LARGEST_COEFFICIENT, Outcome, cache_info, warn_if_unfinished
 
 #: Stands for gamma = 0, whose width would be infinite.
 _LEAST_GAMMA = 1e-300
@@ -225,8 +225,12 @@ class BaseSVM(KernelParamsMixin, SavedModel):
         intercept: Floats,
         origin: Floats | None,
     ) -> None:
-        if not (np.isfinite(dual_coef).all() and np.isfinite(intercept).all()):
-            raise ValueError("The dual coefficients are not finite. Scale the features.")
+        largest = abs(dual_coef).max(initial=0)
+        if not (largest < LARGEST_COEFFICIENT and np.isfinite(intercept).all()):
+            raise ValueError(
+                f"The dual coefficients are too large: the limit is {LARGEST_COEFFICIENT:g}. Scale "
+                "the features, or lower C or the weights."
+            )
         self.support_ = support.astype(np.int32)
         self.support_vectors_ = np.empty((0, 0)) if self._is_precomputed() else X[support]
         self.n_support_ = np.asarray(n_support, dtype=np.int32)

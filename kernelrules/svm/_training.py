@@ -1,5 +1,6 @@
 """One fit's work on its Gram matrix: solving problems side by side, and reporting on them."""
 
+import sys
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -15,8 +16,10 @@ from .._solvers.kernel_dual import Solution, Solver
 from .._typing import Floats
 from ..checks.gate import _callers_level
 
-#: Stands for an infinite C, so that sums of bounds stay finite.
-LARGEST_BOUND = 1e100
+#: Stands for any larger C, so that sums of squared multipliers stay finite.
+_LARGEST_BOUND = 1e150
+#: Under this, that bound has held nothing back.
+LARGEST_COEFFICIENT = 1e140
 
 
 class Outcome(NamedTuple):
@@ -34,8 +37,8 @@ class Outcome(NamedTuple):
 
 def bounds(C: float, weights: Floats) -> Floats:
     """C times each weight."""
-    C = min(float(C), LARGEST_BOUND)
-    return C * np.minimum(weights, LARGEST_BOUND / C)
+    C = min(float(C), sys.float_info.max)
+    return C * np.minimum(weights, _LARGEST_BOUND / C)
 
 
 def fill(limits: Floats, total: float) -> Floats:

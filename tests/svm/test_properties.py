@@ -131,7 +131,7 @@ def test_nusvc(seed):
 @pytest.mark.parametrize("cls", [SVR, NuSVR])
 def test_regressors(cls, seed):
     case = Case(seed)
-    unit = 10.0 ** case.rng.choice([-60, 0, 0, 60])
+    unit = 10.0 ** case.rng.choice([-60, 0, 0, 60 if case.C < 1e60 else 0])
     y, tol, limits = case.signal * unit, case.tol * unit, case.C * unit * case.weights
     tube = {"epsilon": 0.1 * unit} if cls is SVR else {"nu": case.rng.uniform(0.1, 0.9)}
     model, (beta,) = case.fit(cls, y, tol, C=case.C * unit, **tube)
@@ -158,3 +158,14 @@ def test_one_class(seed):
     score = -case.sums(beta, model.decision_function(case.X), model.intercept_[0])
     assert_optimal(beta, *box(1, case.weights), score, model.intercept_[0], tol)
     assert beta.sum() == pytest.approx(nu * case.weights.sum(), rel=1e-10)
+
+
+@pytest.mark.parametrize("cls", [SVC, SVR, NuSVR])
+def test_a_huge_C_is_honoured_or_refused(rng, cls):
+    X = rng.normal(size=(60, 2))
+    y = X[:, 0] + rng.normal(size=len(X)) > 0
+    plain = cls(kernel="linear", tol=1e-8).fit(X, y)
+    tiny = cls(kernel="linear", tol=1e-8, C=1e120).fit(X * 1e-60, y)
+    np.testing.assert_allclose(tiny.coef_ * 1e-60, plain.coef_, atol=1e-6)
+    with pytest.raises(ValueError, match="coefficients are too large"):
+        cls(kernel="linear", C=1e200).fit(X * 1e-100, y)
