@@ -8,11 +8,10 @@ from pathlib import Path
 
 import pytest
 from matplotlib import pyplot
+from released.interface import public_names
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-MODULES = ["kernelrules", "kernelrules.kernels", "kernelrules.plot"]
-PUBLIC = [(module, name) for module in MODULES for name in import_module(module).__all__]
 
 
 @pytest.fixture(autouse=True)
@@ -43,11 +42,11 @@ def test_a_page(page, tmp_path, monkeypatch):
             exec(compile(block, page.name, "exec"), namespace)
 
 
-@pytest.mark.parametrize(("module", "name"), PUBLIC)
+@pytest.mark.parametrize(("module", "name"), public_names())
 def test_a_docstring(module, name):
     thing = getattr(import_module(module), name)
     members = vars(thing).values() if isinstance(thing, type) else []
     texts = [inspect.getdoc(part) or "" for part in [thing, *filter(callable, members)]]
     n_examples = sum(run_examples(text, name, {}) for text in texts)
     assert texts[0]
-    assert n_examples or issubclass(thing, BaseException) or module == "kernelrules.kernels"
+    assert n_examples or issubclass(thing, BaseException) or module.endswith(("kernels", "checks"))
