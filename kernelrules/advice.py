@@ -9,13 +9,12 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_X_y
 
 from ._saving import public_in
 from ._spread import spread
 from ._typing import Matrix
-from ._validation import check_rows, encode_classes
+from ._validation import check_option, check_rows, encode_classes
 from .landmarks import KernelLogisticRegression, LandmarkFeatures
 from .svm import SVC, SVR
 
@@ -23,7 +22,8 @@ _FEATURES_PER_ROW = 10
 _MOST_FEATURES = 1000
 _FEWEST_ROWS = 10
 #: The exact SVM's time grows with the square of the rows, and a landmark model's in proportion.
-#: Here, on noisy data, the one takes several times as long as the other.
+#: Here, on noisy data, the one takes several times as long as the other: see the last table of
+#: `python -m benchmarks landmarks`.
 _MOST_SVM_ROWS = 50_000
 #: A feature whose spread is this many times another's outweighs it 100-fold in a squared distance.
 _UNEVEN_SPREADS = 10
@@ -54,15 +54,16 @@ class Advice:
         return self.reason
 
 
-def advise(X: Any, y: Any) -> Advice:
+def advise(X: Any, y: Any, *, task: str = "auto") -> Advice:
     """A model to start from, chosen by the numbers of rows and features. Nothing is fitted.
 
     Parameters
     ----------
     X : array-like or sparse matrix of shape (n_rows, n_features)
     y : array-like of shape (n_rows,)
-        Class labels, or a regression target: numbers that are not all whole, or whole numbers
-        with more than 20 values and fewer than five rows for each.
+    task : {"auto", "classification", "regression"}, default="auto"
+        "auto" takes y for a regression target if it is numbers that are not all whole, or whole
+        numbers with more than 20 values and fewer than five rows for each.
 
     Returns
     -------
@@ -80,23 +81,25 @@ def advise(X: Any, y: Any) -> Advice:
     >>> advice.estimator.fit(X, y).score(X, y)
     1.0
     """
+    check_option("task", task, ("auto", "classification", "regression"))
     names = getattr(X, "columns", None)
     X, y = check_X_y(check_rows(X), y, accept_sparse=True)
-    task, regression = _task(y)
+    target, regression = _read_target(y, task)
     steps, choice = _choose(X.shape[0], X.shape[1], regression)
     scaler = StandardScaler(with_mean=not sparse.issparse(X))
-    shape = f"X has {X.shape[0]:,} rows and {X.shape[1]:,} features, and {task}."
+    shape = f"X has {X.shape[0]:,} rows and {X.shape[1]:,} features, and {target}."
     return Advice(make_pipeline(scaler, *steps), f"{shape} {choice} {_scales(X, names)}")
 
 
-def _task(y: Any) -> tuple[str, bool]:
+def _read_target(y: Any, task: str) -> tuple[str, bool]:
     """What y is, in words, and whether that is a regression target."""
-    if y.dtype.kind == "O" and not any(isinstance(label, str) for label in y):
+    if task == "regression" or (y.dtype.kind == "O" and not any(isinstance(v, str) for v in y)):
         y = check_rows(y[:, None], name="y")[:, 0]
-    if y.dtype.kind == "f" and type_of_target(y) == "continuous":
+    guess = task == "auto" and y.dtype.kind in "iuf"
+    if task == "regression" or (guess and (y % 1).any()):
         return "y is a quantity to predict", True
-    n_values = len(np.unique(y) if y.dtype.kind in "iuf" else encode_classes(y)[0])
-    if y.dtype.kind in "iuf" and n_values > max(20, len(y) / 5):
+    n_values = len(np.unique(y) if guess else encode_classes(y)[0])
+    if guess and n_values > max(20, len(y) / 5):
         return f"y has {n_values:,} different numbers, so it is taken for a quantity", True
     if n_values < 2:
         raise ValueError(f"y holds only the value {y.tolist()[0]!r}, so there is nothing to learn.")

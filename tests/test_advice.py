@@ -48,6 +48,19 @@ def test_whole_numbers_that_seldom_repeat_are_a_quantity():
     assert "26 classes" in advise(X, np.arange(len(X)) % 26).reason
 
 
+def test_the_task_can_be_given():
+    X, y = load_diabetes(return_X_y=True)
+    assert "214 classes" in advise(X, y, task="classification").reason
+    assert "quantity" in advise(X, y // 100, task="regression").reason
+    for task, labels, message in [
+        ("ranking", y, "task must be"),
+        ("classification", y / 7, "continuous"),
+        ("regression", np.full(len(y), "a"), "string"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            advise(X, labels, task=task)
+
+
 @pytest.mark.parametrize(
     ("X", "y", "message"),
     [
