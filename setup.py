@@ -22,7 +22,7 @@ ISA_FLAGS = {
 }
 # None of these changes a rounding: they only free the vectoriser from errno and traps.
 FLAGS = [] if MSVC else ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math", "-fno-wrapv"]
-SANITIZER_FLAGS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-O1", "-g"]
+SANITIZER_FLAGS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-O1", "-g1"]
 
 
 def extensions() -> list[Extension]:
@@ -60,6 +60,7 @@ setup(
             "wraparound": False,
             "cdivision": True,
             "auto_pickle": False,
+            "show_performance_hints": not SANITIZE,
         },
     ),
     options={"build_ext": {"parallel": os.cpu_count()}},
