@@ -1,0 +1,105 @@
+"""Seeded random problems, each judged by a few lines of NumPy."""
+
+import numpy as np
+import pytest
+from scipy.optimize import linprog
+from scipy.spatial.distance import cdist
+from scipy.special import softmax
+
+from kernelrules import KernelLogisticRegression, LandmarkFeatures, LandmarkSVC
+from kernelrules.landmarks import _rows
+
+pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+seeds = pytest.mark.parametrize("seed", range(24))
+
+PROFILES = {
+    "gaussian": lambda r: np.exp(-(r**2)),
+    "exponential": lambda r: np.exp(-r),
+    "epanechnikov": lambda r: np.maximum(1 - r**2, 0),
+}
+
+
+def similarities(X, params):
+    distances = cdist(X, params["landmarks"]) / (params["sigma"] * np.sqrt(2))
+    return PROFILES[params["kernel"]](distances)
+
+
+def awkward_rows(rng):
+    """Rows of an odd shape and any scale, with copies and an outlier; and landmarks among them."""
+    n, d = rng.choice([3, 5, 31, 33, 64, 129, 257]), rng.choice([1, 2, 7, 33, 70])
+    scale = 10.0 ** rng.choice([-60, -7, 0, 9, 60])
+    X = scale * rng.normal(size=(n, d))
+    X[rng.random(n) < 0.2] = X[0]
+    X[-1] *= rng.choice([1, 1e3, 1e9])
+    return X, {
+        "landmarks": X[rng.integers(0, n, rng.choice([1, 2, 9, 33]))],
+        "sigma": scale * np.sqrt(d) * rng.choice([0.3, 1, 3]),
+        "kernel": str(rng.choice(list(PROFILES))),
+    }
+
+
+def awkward_fit(cls, seed, monkeypatch, tol):
+    """A fitted model, its features, penalty matrix and one-hot labels, and C times the weights."""
+    rng = np.random.default_rng(seed)
+    X, params = awkward_rows(rng)
+    classes = np.arange(rng.choice([2, 3]))
+    y = np.r_[classes, rng.choice(classes, len(X) - len(classes))]
+    unit = 10.0 ** rng.choice([-60, 0, 60])
+    weights = 10.0 ** rng.uniform(-rng.choice([0, 3, 12]), 0, len(X))
+    weights[len(classes) :] *= rng.random(len(X) - len(classes)) < 0.9
+    C = rng.choice([0.01, 1, 1000])
+    identity = params["kernel"] == "epanechnikov" or rng.random() < 0.5
+    monkeypatch.setattr(_rows, "KEPT_BYTES", rng.choice([0, 2**30]))
+    model = cls(**params, C=C / unit, penalty="identity" if identity else "kernel", tol=tol)
+    model.fit(X, y, unit * weights)
+    F = similarities(X, params)
+    M = np.eye(F.shape[1]) if identity else similarities(params["landmarks"], params)
+    scores = F @ model.coef_.T + model.intercept_
+    np.testing.assert_allclose(model.decision_function(X).reshape(scores.shape), scores, atol=1e-7)
+    return model, F, M, y[:, None] == classes, C * weights
+
+
+@seeds
+def test_features(build, seed):
+    X, params = awkward_rows(np.random.default_rng(seed))
+    found = LandmarkFeatures(**params).fit_transform(X)
+    np.testing.assert_allclose(found, similarities(X, params), atol=1e-12)
+
+
+@seeds
+@pytest.mark.parametrize("selection", ["random", "kmeans"])
+def test_the_unit_of_length_changes_no_feature(seed, selection):
+    X, _ = awkward_rows(np.random.default_rng(seed))
+    features = LandmarkFeatures(landmarks=4, selection=selection, random_state=0).fit(X)
+    assert len(np.unique(features.landmarks_, axis=0)) == min(4, len(np.unique(X, axis=0)))
+    unit = abs(X).max()
+    rescaled = LandmarkFeatures(landmarks=features.landmarks_ / unit).fit_transform(X / unit)
+    np.testing.assert_allclose(features.transform(X), rescaled, atol=1e-10)
+
+
+@seeds
+def test_the_logistic_gradient_vanishes(seed, monkeypatch):
+    model, F, M, own, costs = awkward_fit(KernelLogisticRegression, seed, monkeypatch, 1e-7)
+    scores = F @ model.coef_.T + model.intercept_
+    chances = softmax(scores if own.shape[1] > 2 else np.c_[0 * scores, scores], axis=1)
+    slopes = (costs[:, None] * (chances - own))[:, -scores.shape[1] :]
+    gradient = np.vstack([F.T @ slopes + M @ model.coef_.T, slopes.sum(axis=0)])
+    assert abs(gradient).max() <= 1e-6 * abs(slopes).sum() + 1e-15 * costs.sum()
+
+
+@seeds
+def test_no_coefficients_nearby_have_a_lower_hinge_objective(seed, monkeypatch):
+    """The penalty's tangent lies below it, so a linear program bounds what a move can gain."""
+    model, F, M, own, costs = awkward_fit(LandmarkSVC, seed, monkeypatch, 1e-10)
+    sides = np.where(own, 1, -1).T[-len(model.coef_) :]
+    for signs, theta, intercept in zip(sides, model.coef_, model.intercept_, strict=True):
+        shortfalls = 1 - signs * (F @ theta + intercept)
+        loss = costs @ np.maximum(shortfalls, 0)
+        objective = loss + theta @ M @ theta / 2
+        best = linprog(
+            np.r_[M @ theta, 0, costs] / objective,
+            -np.c_[signs[:, None] * F, signs, np.eye(len(F))],
+            -shortfalls,
+            bounds=[(-0.01, 0.01)] * (len(theta) + 1) + [(0, None)] * len(F),
+        )
+        assert loss / objective - best.fun < 1e-5
