@@ -4,6 +4,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
-from kernelrules import KernelLogisticRegression, LandmarkSVC, gram
+from kernelrules import SVC, KernelLogisticRegression, LandmarkSVC, gram
 
 from . import datasets
 from .harness import Table, agree, best_time, geometric_mean, peak_memory
@@ -30,8 +31,8 @@ class Workload(NamedTuple):
 
 def workloads(data: Path | None) -> Iterator[Workload]:
     if data is None:
-        yield Workload("digits", datasets.digits(), 150, 0.1, 10)
-        yield Workload("blobs", datasets.blobs(8000, 10), 250, 0.1, 1)
+        yield Workload("digits", datasets.digits(), 100, 0.1, 10)
+        yield Workload("blobs", datasets.blobs(6000, 10), 250, 0.1, 1)
     else:
         yield Workload("letter", datasets.real(data, "letter"), 1000, 0.1, 100)
         yield Workload("adult", datasets.real(data, "adult"), 1000, 0.01, 1)
@@ -79,11 +80,16 @@ def compare(cls: type, linear: Any, loads: list[Workload]) -> None:
     table.row("geometric mean", "", "", geometric_mean(ratios), "", "", "", "")
 
 
-def fit_generated(cls: type, n_rows: int) -> None:
-    """Fit 500 landmarks to noisy rings in 10 features, and print the time and the steps."""
+def rings(n_rows: int) -> tuple[Any, Any]:
+    """A disc and the ring around it, with a noisy edge, in two of 10 features."""
     rng = np.random.default_rng(0)
     X = rng.normal(size=(n_rows, 10))
-    y = np.hypot(X[:, 0], X[:, 1]) + 0.3 * rng.normal(size=n_rows) > 1.2
+    return X, np.hypot(X[:, 0], X[:, 1]) + 0.3 * rng.normal(size=n_rows) > 1.2
+
+
+def fit_generated(cls: type, n_rows: int) -> None:
+    """Fit 500 landmarks to the rings, and print the time and the steps."""
+    X, y = rings(n_rows)
     start = time.perf_counter()
     model = cls(landmarks=500, random_state=0).fit(X, y)
     seconds = time.perf_counter() - start
@@ -103,10 +109,27 @@ def growth(cls: type, sizes: list[int]) -> None:
         )
 
 
+def crossover(splits: dict[str, datasets.Split], sizes: list[int]) -> None:
+    """The figures behind the row count at which `advise` leaves the exact SVM."""
+    table = Table(
+        "The exact SVM beside 1,000 landmarks, at their defaults",
+        *("data", "rows", "SVC (s)", "landmarks (s)", "SVC's score", "landmarks' score"),
+    )
+    for (name, (X, y, X_test, y_test)), n_rows in product(splits.items(), sizes):
+        models = SVC(), KernelLogisticRegression(random_state=0)
+        times = [best_time(partial(m.fit, X[:n_rows], y[:n_rows]), give_up=0.3)[0] for m in models]
+        scores = [f"{model.score(X_test, y_test):.4f}" for model in models]
+        table.row(name, f"{n_rows:,}", *times, *scores)
+
+
 def run(data: Path | None) -> None:
     loads = list(workloads(data))
     compare(KernelLogisticRegression, LogisticRegression(max_iter=1000), loads)
     compare(LandmarkSVC, LinearSVC(loss="hinge"), loads)
     print("\n## Landmark models on many rows\n", flush=True)
-    growth(KernelLogisticRegression, [250_000] if data is None else [750_000, 1_500_000, 3_000_000])
-    growth(LandmarkSVC, [] if data is None else [750_000, 3_000_000])
+    growth(KernelLogisticRegression, [220_000] if data is None else [300_000, 1_000_000, 3_000_000])
+    growth(LandmarkSVC, [] if data is None else [250_000, 1_000_000])
+    splits = {"blobs": datasets.blobs(100_000, 10)}
+    if data is not None:
+        splits["flights"] = datasets.real(data, "flights")
+    crossover(splits, [10_000] if data is None else [25_000, 50_000, 100_000])

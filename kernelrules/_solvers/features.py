@@ -20,7 +20,13 @@ Response = Callable[[slice, Floats], Floats]
 
 _TILE_VALUES = 2**19
 _MOST_TILE_ROWS = 2**13
+#: OpenBLAS does a product of up to this many terms without first copying its factors. For a few
+#: columns that copy is most of the time, so such products go by strips of rows.
+_SMALL_PRODUCT = 10**6
+_FEWEST_STRIP_ROWS = 64
 _GRAM_ROWS = 2**11
+#: Eight put nine in ten estimates within a factor of three, which is enough to sample by.
+_PROBES = 8
 _RIDGES = (0, *np.logspace(-15, 0, 16))
 #: A block of a Gram matrix takes at most about this many operations, so that Ctrl-C is noticed.
 _GRAM_OPERATIONS = 1e10
@@ -53,7 +59,7 @@ class Features(ABC):
 
     def gram(self, weights: Floats, most_rows: float = np.inf) -> Floats:
         """``Z.T @ diag(weights) @ Z``, estimated from a sample if it has over ``most_rows``."""
-        rows, weights = importance_sample(weights, most_rows)
+        rows, weights = _importance_sample(weights, most_rows)
         size = int(np.clip(_GRAM_OPERATIONS / self.width**2, 256, max(_GRAM_ROWS, self.tile_rows)))
         n_blocks = 2 * -(-len(rows) // (2 * size)) if len(rows) > min(size, 512) else 1
 
@@ -79,12 +85,40 @@ class ExplicitFeatures(Features):
     def sweep(self, coef: Floats, respond: Response) -> Floats:
         def tile_sum(rows: slice) -> Floats:
             values = self.values[rows]
-            return respond(rows, values @ coef).T @ values
+            return sum_rows(values, respond(rows, score_rows(values, coef)))
 
         return self.over_tiles(tile_sum).T
 
 
-def importance_sample(weights: Floats, size: float) -> tuple[Indices, Floats]:
+def score_rows(values: Floats, coef: Floats) -> Floats:
+    """``values @ coef``, for few columns of coefficients."""
+    if not (size := _strip_rows(values, coef)):
+        return values @ coef
+    strips, rest = _strips(values, size)
+    return np.concatenate([*(strips @ np.ascontiguousarray(coef)), rest @ coef])
+
+
+def sum_rows(values: Floats, weights: Floats) -> Floats:
+    """``weights.T @ values``, for few columns of weights."""
+    if not (size := _strip_rows(values, weights)):
+        return weights.T @ values
+    (strips, rest), (factors, last) = _strips(values, size), _strips(weights, size)
+    return (factors.swapaxes(1, 2) @ strips).sum(axis=0) + last.T @ rest
+
+
+def _strip_rows(values: Floats, columns: Floats) -> int:
+    """The rows in a strip, or 0 where strips would not pay."""
+    n_columns = columns.shape[1] if columns.ndim == 2 else 1
+    size = _SMALL_PRODUCT // max(values.shape[1] * n_columns, 1)
+    return size if n_columns > 1 and _FEWEST_STRIP_ROWS <= size < len(values) else 0
+
+
+def _strips(array: Floats, size: int) -> tuple[Floats, Floats]:
+    count = len(array) // size
+    return array[: count * size].reshape(count, size, *array.shape[1:]), array[count * size :]
+
+
+def _importance_sample(weights: Floats, size: float) -> tuple[Indices, Floats]:
     """About ``size`` rows, drawn by weight, and new weights that keep weighted sums unbiased.
 
     The heaviest rows are certain to be drawn, and keep their weights.
@@ -121,6 +155,11 @@ class Curvature:
             except np.linalg.LinAlgError:
                 continue
         raise ValueError("The solver's sums overflow. Scale the features, or lower C.")
+
+    def probes(self) -> Floats:
+        """Random columns P for which ‖zᵀP‖² estimates zᵀH⁻¹z."""
+        noise = np.random.default_rng(0).normal(size=(len(self._upper), _PROBES))
+        return linalg.blas.dtrsm(_PROBES**-0.5, self._upper, noise)
 
     def solve(self, vector: Floats) -> Floats:
         """The inverse Hessian times a vector."""

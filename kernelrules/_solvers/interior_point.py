@@ -9,9 +9,9 @@ A step is Mehrotra's predictor and corrector. Eliminating each row's variables l
 the size of w, made of sums over rows, so it costs O(n·d²) whatever the features' scales. Each
 row's barrier is weighted by its upper bound, so a row of weight 2 takes the path of two copies.
 
-For wide features the system's matrix may come from a sample of the rows. Conjugate gradients then
-correct the direction, and the sample grows whenever they find much to correct. The duality gap is
-always measured on all rows.
+For wide features the system's matrix may come from a sample of the rows, each drawn by its leverage
+under the matrix before. Conjugate gradients then correct the direction, and the sample grows
+whenever they find much to correct. The duality gap is always measured on all rows.
 """
 
 from dataclasses import dataclass
@@ -33,6 +33,8 @@ _CAUTION = 0.995
 _INEXACTNESS = 1e-3
 #: Conjugate-gradient steps after which the sample is taken to be too small.
 _MANY_REFINEMENTS = 6
+#: A row's chance of being drawn is at least this many times its leverage.
+_OVERSAMPLING = 16
 
 # The rows of a shard's variables. The share is α / upper. The room is 1 minus that, kept apart
 # to keep its digits. The other two are their multipliers, whose difference is the margin.
@@ -58,6 +60,8 @@ class Point:
     margins: Floats
     #: How far each row's share moves for a unit change in its margin.
     give: Floats
+    #: Estimates of zᵢᵀH⁻¹zᵢ under the last step's sampled matrix H, if there was one.
+    reach: Floats | None
     sums: tuple[Floats, float, float, float, float]
 
 
@@ -97,7 +101,8 @@ def follow_path(
     """Solve the problem in shards of `DualRows`, to a relative duality gap of ``tol``.
 
     ``margin_scale`` is the size expected of a margin, and ``start`` the first share of the
-    negative and the positive rows. At first each shard's matrix comes from ``sample_rows`` rows.
+    negative and the positive rows. If ``sample_rows`` is finite the matrices are sampled, the
+    first from that many rows of each shard.
     If the optimum ``may_vanish``, the gap is relative to at least the start's rounding error.
     """
     n_penalised = width - len(targets)
@@ -142,6 +147,8 @@ class _Stepper:
 
     def __init__(self, penalised: Floats, sample_rows: float) -> None:
         self._penalised, self._sample_rows = penalised, sample_rows
+        # Leverages add up to at most the width.
+        self._oversampling = max(_OVERSAMPLING, sample_rows / len(penalised))
 
     def step(
         self,
@@ -153,7 +160,8 @@ class _Stepper:
         mass: float,
     ) -> tuple[Shards, Floats, float]:
         """The next points and coefficients, and the part of a full step that leads there."""
-        hessian = Curvature(points.total(_gram, self._sample_rows), self._penalised)
+        gram = points.total(_gram, self._sample_rows, self._oversampling)
+        hessian, probes = Curvature(gram, self._penalised), None
         pull = residual - margin_pull
         change = hessian.solve(pull)
         moves = points.map(_predict, change)
@@ -171,12 +179,12 @@ class _Stepper:
             error = missed @ hessian.solve(missed) / max(pull @ change, 1e-300)
             allowed = _INEXACTNESS * barrier / max(error, 0.1)
             refinement, n_steps = self._refine(points, hessian, correction, allowed)
-            change = change + refinement
-            self._sample_rows *= 4 if error > 0.6 else 2 if n_steps > _MANY_REFINEMENTS else 1
+            change, probes = change + refinement, hessian.probes()
+            self._oversampling *= 4 if error > 0.6 else 2 if n_steps > _MANY_REFINEMENTS else 1
         moves = moves.map(_correct, change, centre)
         length = min(1, _CAUTION * min(moves.collect(attrgetter("longest"))))
         coef = coef + length * change
-        return moves.map(_advance, length, coef), coef, length
+        return moves.map(_advance, length, coef, probes), coef, length
 
     def _refine(
         self, points: Shards, hessian: Curvature, pull: Floats, allowed: float
@@ -205,29 +213,37 @@ def _start(rows: DualRows, margin_scale: float, start: Floats | None) -> Point:
         variables[SHARE] = start[(rows.signs > 0).astype(np.intp)]
         variables[ROOM] = 1 - variables[SHARE]
         variables[SURPLUS:] = 0.1 * margin_scale / variables[:SURPLUS]
-    return _visit(rows, variables, np.zeros(rows.features.width))
+    return _visit(rows, variables, np.zeros(rows.features.width), None)
 
 
-def _visit(rows: DualRows, variables: Floats, coef: Floats) -> Point:
+def _visit(rows: DualRows, variables: Floats, coef: Floats, probes: Floats | None) -> Point:
     share, room, surplus, shortfall = variables
     give = 1 / (surplus / share + shortfall / room)
     signed = rows.signs * rows.upper
-    margins = np.empty(len(share))
+    margins, reach = np.empty(len(share)), None if probes is None else np.empty(len(share))
 
     def respond(part: slice, scores: Floats) -> Floats:
+        if reach is not None:
+            scores, probed = scores[:, 0], scores[:, 1:]
+            reach[part] = np.einsum("ij,ij->i", probed, probed)
         margins[part] = rows.signs[part] * scores + rows.linear[part]
         return (signed[part] * [share[part], give[part] * margins[part]]).T
 
-    pulls = rows.features.sweep(coef, respond)
+    pulls = rows.features.sweep(coef if probes is None else np.c_[coef, probes], respond)
     loss = np.maximum(-margins, 0)
     slack = rows.upper @ (share * np.maximum(margins, 0) + room * loss)
     barrier = rows.upper @ (share * surplus + room * shortfall)
     sums = pulls, float(rows.upper @ loss), float(slack), float(barrier), float(rows.upper.sum())
-    return Point(rows, variables, margins, give, sums)
+    return Point(rows, variables, margins, give, reach, sums)
 
 
-def _gram(point: Point, sample_rows: float) -> Floats:
-    return point.rows.features.gram(point.rows.upper * point.give, sample_rows)
+def _gram(point: Point, sample_rows: float, oversampling: float) -> Floats:
+    features, weights = point.rows.features, point.rows.upper * point.give
+    if point.reach is None:
+        return features.gram(weights, sample_rows)
+    chances = np.minimum(oversampling * weights * point.reach, 1)
+    drawn = np.random.default_rng(0).random(len(chances)) < chances
+    return features.gram(np.divide(weights, chances, out=np.zeros_like(weights), where=drawn))
 
 
 def _times_gram(point: Point, vector: Floats) -> Floats:
@@ -272,7 +288,7 @@ def _move(point: Point, change: Floats, predicted: Floats | None, centre: float)
     return _Move(point, changes, 1 / max(falls), (bend, pulls))
 
 
-def _advance(move: _Move, length: float, coef: Floats) -> Point:
+def _advance(move: _Move, length: float, coef: Floats, probes: Floats | None) -> Point:
     variables = length * move.changes
     variables += move.point.variables
-    return _visit(move.point.rows, variables, coef)
+    return _visit(move.point.rows, variables, coef, probes)

@@ -13,7 +13,7 @@ from scipy.linalg import lapack
 
 from .._engine.threads import checkpoint
 from .._matrix import KernelMatrix
-from .._solvers.features import ExplicitFeatures, Features, Response
+from .._solvers.features import ExplicitFeatures, Features, Response, score_rows, sum_rows
 from .._typing import Floats, Indices
 from ..kernels import Kernel
 
@@ -107,8 +107,8 @@ class _TiledFeatures(Features):
 
         def tile_sums(rows: slice) -> tuple[Floats, Floats]:
             values = self._matrix.block(self._X[rows])
-            response = respond(rows, values @ theta + coef[-1])
-            return response.T @ values, response.sum(axis=0)
+            response = respond(rows, score_rows(values, theta) + coef[-1])
+            return sum_rows(values, response), response.sum(axis=0)
 
         sums, totals = self.over_tiles(tile_sums)
         return np.concatenate([(sums if inverse_root is None else sums @ inverse_root).T, [totals]])

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -118,10 +119,9 @@ class _LandmarkClassifier(ClassifierMixin, LandmarkEstimator):
 
     def _place_checked_landmarks(self, shards: Shards) -> None:
         """Check the kernel as early as possible. Remote rows are represented by the landmarks."""
-        if isinstance(shards, LocalShards) or not isinstance(self.kernel_, PairwiseKernel):
-            self._check_kernel(
-                shards.collect(_points)[0] if isinstance(shards, LocalShards) else None
-            )
+        local = isinstance(shards, LocalShards)
+        if local or not isinstance(self.kernel_, PairwiseKernel):
+            self._check_kernel(shards.collect(attrgetter("X"))[0] if local else None)
             self._place_landmarks(shards)
         else:
             self._place_landmarks(shards)
@@ -168,10 +168,6 @@ class _LandmarkClassifier(ClassifierMixin, LandmarkEstimator):
             ConvergenceWarning,
             stacklevel=4,
         )
-
-
-def _points(rows: Rows) -> Any:
-    return rows.X
 
 
 def _count(rows: LabelledRows) -> int:
@@ -313,9 +309,8 @@ class LandmarkSVC(_LandmarkClassifier):
         model.landmarks_ = check_points(landmarks)
         validate_data(model, landmarks, skip_check_array=True)
         model.coef_ = check_array(np.atleast_2d(coef), dtype=float, copy=True, input_name="coef")
-        model.intercept_ = check_array([np.ravel(intercept)], dtype=float, input_name="intercept")[
-            0
-        ]
+        intercepts = check_array([np.ravel(intercept)], dtype=float, input_name="intercept")
+        model.intercept_ = intercepts[0]
         n_scores, n_landmarks = len(model.coef_), model.landmarks_.shape[0]
         if model.coef_.shape[1] != n_landmarks or n_scores == 2:
             raise ValueError(

@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
 from kernelrules import KernelLogisticRegression, LandmarkFeatures, LandmarkSVC
+from kernelrules._solvers.features import score_rows, sum_rows
 from kernelrules.landmarks import _rows
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
@@ -59,6 +60,15 @@ def awkward_fit(cls, seed, monkeypatch, tol):
     return model, F, M, y[:, None] == classes, C * weights
 
 
+@pytest.mark.parametrize("n_rows", [1, 332, 333, 334, 666, 700])
+@pytest.mark.parametrize("columns", [(), (0,), (1,), (3,), (40,)])
+def test_products_by_strips(rng, n_rows, columns):
+    values = rng.normal(size=(n_rows, 1000))
+    coef, weights = rng.normal(size=(1000, *columns)), rng.normal(size=(*columns, n_rows)).T
+    np.testing.assert_allclose(score_rows(values, coef), values @ coef, atol=1e-11)
+    np.testing.assert_allclose(sum_rows(values, weights), weights.T @ values, atol=1e-11)
+
+
 @seeds
 def test_features(build, seed):
     X, params = awkward_rows(np.random.default_rng(seed))
@@ -75,6 +85,26 @@ def test_the_unit_of_length_changes_no_feature(seed, selection):
     unit = abs(X).max()
     rescaled = LandmarkFeatures(landmarks=features.landmarks_ / unit).fit_transform(X / unit)
     np.testing.assert_allclose(features.transform(X), rescaled, atol=1e-10)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_sampling_by_leverage_changes_no_hinge_model(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_t(2, size=(3000, rng.choice([2, 6])))
+    y = X[:, 0] * X[:, 1] + rng.choice([0, 3]) * rng.normal(size=3000) > rng.choice([0, 5])
+    weights = 10.0 ** rng.uniform(-rng.choice([0, 8]), 0, 3000)
+    penalty, C = rng.choice(["kernel", "identity"]), rng.choice([0.01, 1, 1e4])
+    params = {"landmarks": X[:140], "sigma": 1.0, "kernel": "exponential"}
+    F, M = similarities(X, params), similarities(X[:140], params)
+    objectives = []
+    monkeypatch.setattr(_rows, "KEPT_BYTES", rng.choice([0, 2**30]))
+    for narrow in [0, np.inf]:
+        monkeypatch.setattr("kernelrules._solvers.hinge._NARROW", narrow)
+        model = LandmarkSVC(**params, penalty=penalty, C=C).fit(X, y, weights)
+        theta = model.coef_[0]
+        loss = weights @ np.maximum(1 - (2 * y - 1) * (F @ theta + model.intercept_), 0)
+        objectives.append(C * loss + theta @ (M @ theta if penalty == "kernel" else theta) / 2)
+    assert objectives[0] == pytest.approx(objectives[1], rel=2e-8)
 
 
 @seeds
