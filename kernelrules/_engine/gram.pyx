@@ -12,9 +12,9 @@ import numpy as np
 
 from .threads import run_blocks
 
+from cython cimport floating
 from libc.string cimport memset
 
-from kernelrules._engine.source cimport get
 from kernelrules._engine.stages cimport WIDTH
 from kernelrules._engine.table cimport aligned
 
@@ -29,6 +29,12 @@ cdef enum:
     SHORT_ROW = 512
     # Up to here a dear block is cut from whole rows, most of which are about to be added anyway.
     WHOLE_ROW = 4096
+    # A stripe that is not kept need not fill a page, and narrow ones divide evenly among threads.
+    NARROW_STRIPE = 256
+
+
+cdef struct Pick:
+    int in_block, in_page
 
 
 cdef class Columns:
@@ -106,17 +112,18 @@ cdef class Gram:
         cdef Reader reader = self.take_reader(single, 1)
         cdef Py_ssize_t n = len(indices), start = 0, stop, s
         cdef Py_ssize_t n_panels = (n + WIDTH - 1) // WIDTH
-        cdef Py_ssize_t n_stripes = (n + reader.page_width - 1) // reader.page_width
+        cdef bint dear = reader.cost >= DEAR
+        kept &= dear or (n <= SHORT_ROW and not raw)
+        cdef Py_ssize_t width = reader.page_width if kept or dear else NARROW_STRIPE
+        cdef Py_ssize_t n_stripes = (n - 1) // min(width, reader.page_width) + 1
         cdef Columns columns = new_columns(indices, n_stripes, single)
         cdef int64_t first = self.cache.new_stripes(n_stripes)
-        cdef bint dear = reader.cost >= DEAR
-        columns.kept = kept and (dear or (n <= SHORT_ROW and not raw))
-        columns.whole_rows = columns.kept and n <= (WHOLE_ROW if dear else SHORT_ROW)
+        columns.kept = kept
+        columns.whole_rows = kept and n <= (WHOLE_ROW if dear else SHORT_ROW)
         for s in range(n_stripes):
             stop = min(n_panels * (s + 1) // n_stripes * WIDTH, n)
             columns.stripes[s] = Stripe(
-                columns.rows + start, stop - start, NULL, first + s, columns.kept,
-                raw and columns.kept,
+                columns.rows + start, stop - start, NULL, first + s, kept, raw and kept
             )
             reader.pack(columns.stripes + s, columns.memory)
             start = stop
@@ -284,25 +291,39 @@ cdef int gather(
     NULL ``places`` are 0, 1, 2, ...
     """
     cdef Py_ssize_t start = 0, count, r, c, n_picks = 0
-    cdef int picks[LARGEST_BLOCK]
-    cdef bint single = reader.single
-    cdef char* page
-    cdef double* line
+    cdef Pick picks[LARGEST_BLOCK]
+    cdef const Pick* listed = picks if places else NULL
+    cdef double* line = out if places else out + offset
     for c in range(n if places else 0):
-        picks[n_picks] = c
+        picks[n_picks] = Pick(<int> c, <int> (places[c] - offset))
         n_picks += offset <= places[c] < offset + stripe.width
-    while start < n and (n_picks or not places):
+    if not places:
+        n_picks = stripe.width
+    while start < n and n_picks:
         count = min(reader.batch, n - start)
         reader.open(stripe, rows + start, count)
         for r in range(count):
-            page, line = reader.pages[r], out + (start + r) * stride
-            for c in range(n_picks):
-                line[picks[c]] = get(page, places[picks[c]] - offset, single)
-            for c in range(0 if places else stripe.width):
-                line[offset + c] = get(page, c, single)
+            if reader.single:
+                copy_values(<float*> reader.pages[r], listed, n_picks, line)
+            else:
+                copy_values(<double*> reader.pages[r], listed, n_picks, line)
+            line += stride
         reader.close(stripe, count)
         start += count
     return 0
+
+
+cdef inline void copy_values(
+    const floating* page, const Pick* picks, Py_ssize_t n, double* line
+) noexcept nogil:
+    """The picked values of a page or, without ``picks``, its first n."""
+    cdef Py_ssize_t c
+    if picks:
+        for c in range(n):
+            line[picks[c].in_block] = page[picks[c].in_page]
+    else:
+        for c in range(n):
+            line[c] = page[c]
 
 
 cdef inline void add_row(Table X, Py_ssize_t i, double weight, double* to) noexcept nogil:

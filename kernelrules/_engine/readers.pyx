@@ -10,12 +10,14 @@ import numpy as np
 
 from . import isa
 
+from cython cimport floating
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
 from kernelrules._engine.profile cimport Tile
 from kernelrules._engine.row_sums cimport row_sums_in
-from kernelrules._engine.stages cimport WIDTH
+from kernelrules._engine.source cimport get
+from kernelrules._engine.stages cimport WIDTH, Rows
 from kernelrules._engine.table cimport aligned
 
 cdef enum:
@@ -108,6 +110,48 @@ cdef class Reader:
         return 0
 
 
+cdef class StoredPanel(Panel):
+    """A panel of the source's own rows, which are centred and scaled already. It has no bounds."""
+
+    cdef void load(self, const Py_ssize_t* ids, Py_ssize_t count) noexcept nogil:
+        cdef const Rows* X = &self.source.rows
+        cdef Py_ssize_t lane
+        self.count = count
+        self.lanes.unused = WIDTH - count if self.source.exact else 0
+        for lane in range(WIDTH):
+            self.ids[lane] = ids[min(lane, count - 1)]
+        for lane in range(WIDTH if X.norms else 0):
+            self.lanes.norms[lane] = get(X.norms, self.ids[lane], self.source.single)
+        if self.source.single:
+            copy_rows(self, <const float*> X.values, <float*> self.lanes.values)
+        else:
+            copy_rows(self, <const double*> X.values, <double*> self.lanes.values)
+
+
+cdef void copy_rows(Panel panel, const floating* values, floating* out) noexcept nogil:
+    """Put each of the panel's rows in its lane."""
+    cdef const Rows* X = &panel.source.rows
+    cdef const Py_ssize_t* ids = panel.ids
+    cdef int32_t* slots = panel.lanes.slots
+    cdef Py_ssize_t lane, k, p, d = X.d, n_slots = 0
+    if not panel.source.packs_sparse:
+        for k in range(d):
+            for lane in range(WIDTH):
+                out[k * WIDTH + lane] = values[ids[lane] * d + k]
+        return
+    for k in range(1, panel.n_slots + 1):
+        slots[panel.slot_features[k]] = 0
+    memset(out, 0, (panel.n_slots + 1) * WIDTH * sizeof(floating))
+    for lane in range(WIDTH):
+        for p in range(X.starts[ids[lane]], X.starts[ids[lane] + 1]):
+            k = X.features[p]
+            if not slots[k]:
+                n_slots += 1
+                slots[k], panel.slot_features[n_slots] = <int32_t> n_slots, <int32_t> k
+            out[slots[k] * WIDTH + lane] = values[p]
+    panel.n_slots = n_slots
+
+
 cdef class TileReader(Reader):
     """Values from the engine's tiles. Without a ``profile`` they are the source's own.
 
@@ -117,8 +161,8 @@ cdef class TileReader(Reader):
     def __init__(self, GramCache cache, Source source, Profile profile, double cost, bint repairs):
         cdef Py_ssize_t d = source.table.d, stored = d, batch = LARGE_BATCH
         self.source, self.profile, self.repairs = source, profile, repairs
-        self.panel = Panel(source, source.table)
         self.packs = not repairs and not (source.exact and source.table.is_sparse)
+        self.panel = (StoredPanel if self.packs else Panel)(source, source.table)
         if source.packs_sparse:
             stored = source.rows.starts[source.table.n] // source.table.n + 1
             self.packs &= not source.table.is_sparse or d <= SPARSEST_PACKED * stored

@@ -24,7 +24,7 @@ from libc.stdint cimport INT64_MAX, int64_t
 from kernelrules._engine.gram cimport LARGEST_BLOCK, Columns, Gram, GramView
 from kernelrules._engine.table cimport aligned
 from kernelrules._solvers.block cimport Block, BlockSolver, block_solver, make_room, row_stride
-from kernelrules._solvers.level cimport Candidate, Extremes, Level
+from kernelrules._solvers.level cimport PILES, Candidate, Extremes, Level
 
 # The aim is a little inside tol, which leaves room for the rounding of the scores.
 cdef double AIM = 0.9
@@ -42,6 +42,7 @@ cdef double KEEP = 0.5
 cdef enum:
     STEPS_PER_VARIABLE = 20  # in one block
     REFRESHES = 4
+    SAMPLE = 256  # variables that show whether a level can shrink
 # Estimated times, in nanoseconds.
 cdef double SCAN_COST = 4, STEP_COST = 0.8, REPORT_EVERY = 2e7
 
@@ -201,10 +202,8 @@ cdef class DualSolver:
     cdef double optimise(self, Level level, double goal) except? -1 nogil:
         """Step until the violation is under ``goal``, or cannot be brought there. Returns it."""
         cdef Extremes ends
-        cdef double aim, row_cost, entered = self.work
-        cdef double floor[2]
-        cdef double ceiling[2]
-        cdef Py_ssize_t size, count, group
+        cdef double aim, entered = self.work
+        cdef Py_ssize_t size, count
         self.n_working = 0
         while True:
             ends = level.extremes()
@@ -217,20 +216,30 @@ cdef class DualSolver:
                     self.report(ends.violation)
             size = block_size(level.n, ends.n_free)
             if self.shrinking and size < level.n:
-                for group in range(2):
-                    floor[group], ceiling[group] = near_middle(&ends, group)
-                count = level.pick_near(floor, ceiling)
-                # A smaller level computes its rows anew. Wait until this one has cost as much.
-                row_cost = self.view.row_cost(level.columns, ends.n_free + size)
-                if count <= SHRINK_TO * level.columns.n and (
-                    row_cost >= level.columns.n * self.view.reader.cost
-                    or self.work - entered > count * (ends.n_free + size) * self.view.reader.cost
-                ):
+                count = self.shrunk(level, &ends, ends.n_free + size, self.work - entered)
+                if count:
                     self.descend(level, count, max(aim, LEVEL_FALL * ends.violation))
                     entered = self.work
                     continue
             self.choose(level, size)
             self.step(level, aim if size >= level.n else max(aim / 2, BLOCK_FALL * ends.violation))
+
+    cdef Py_ssize_t shrunk(
+        self, Level level, const Extremes* ends, Py_ssize_t n_in_play, double spent
+    ) noexcept nogil:
+        """If a smaller level would pay, list its members and count them. Otherwise 0."""
+        cdef double[2] floor, ceiling
+        cdef double most = SHRINK_TO * level.columns.n, cost = self.view.reader.cost
+        cdef Py_ssize_t group, count
+        for group in range(2):
+            floor[group], ceiling[group] = near_middle(ends, group)
+        # A smaller level computes its rows anew. Wait until this one has cost as much.
+        if self.view.row_cost(level.columns, n_in_play) < level.columns.n * cost:
+            most = min(most, spent / (n_in_play * cost))
+        if level.n > 2 * SAMPLE and level.pick_near(floor, ceiling, level.n // SAMPLE | 1) > most:
+            return 0
+        count = level.pick_near(floor, ceiling, 1)
+        return count if count <= most else 0
 
     cdef inline double noise(self, Level level) noexcept nogil:
         """The typical rounding error of a score. A violation under it means nothing."""
@@ -257,7 +266,7 @@ cdef class DualSolver:
     cdef void choose(self, Level level, Py_ssize_t size) noexcept nogil:
         """The next working set: the worst violators, then the newest free variables of the last."""
         cdef Py_ssize_t[LARGEST_BLOCK] old
-        cdef Candidate[2 * LARGEST_BLOCK] found
+        cdef Candidate[PILES] found
         cdef Py_ssize_t k, v, side, n_old = 0, n = 0
         cdef Py_ssize_t sides = 4 if 0 < level.split < level.n else 2
         if size >= level.n:

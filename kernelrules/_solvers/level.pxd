@@ -1,5 +1,9 @@
 from kernelrules._engine.gram cimport Columns
 
+cdef enum:
+    # A group's variables are dealt into this many piles, each of which offers its worst violator.
+    PILES = 1024
+
 
 # Where a level stands, for each group.
 cdef struct Extremes:
@@ -26,13 +30,17 @@ cdef class Level:
     cdef double* sums
     cdef Py_ssize_t* members  # the variables picked for a smaller level
     cdef char* marks
+    # By group, side and pile: the highest score that can rise, and minus the lowest that can fall.
+    cdef double leaders[2][2][PILES]
 
     cdef Extremes extremes(self) noexcept nogil
     cdef double summarise(self, const double* target, double* levels) noexcept nogil
     cdef Py_ssize_t best(
         self, int group, bint rising, Py_ssize_t count, Candidate* found
     ) noexcept nogil
-    cdef Py_ssize_t pick_near(self, const double* floor, const double* ceiling) noexcept nogil
+    cdef Py_ssize_t pick_near(
+        self, const double* floor, const double* ceiling, Py_ssize_t step
+    ) noexcept nogil
     cdef Py_ssize_t pick_doubtful(self, const double* errors, double margin) noexcept nogil
     cdef bint vouched_for(self, Level part, const double* errors) noexcept nogil
     cdef double total_weight(self) noexcept nogil

@@ -6,6 +6,9 @@ from libc.math cimport INFINITY, isfinite, sqrt
 
 from kernelrules._engine.table cimport aligned
 
+# A score's own error bound, and a little for the extremes, whose errors are seldom near theirs.
+cdef double DOUBT = 1.05
+
 
 cdef class Level:
     """``n`` variables: one for each column, or two, in two runs. Group 1 starts at ``split``."""
@@ -20,24 +23,33 @@ cdef class Level:
         self.marks = <char*> (self.beta + 5 * n + 2 * columns.n)
 
     cdef Extremes extremes(self) noexcept nogil:
+        """Where the level stands. This also finds the ``leaders``."""
         cdef Extremes found
         cdef Py_ssize_t[3] edges = [0, self.split, self.n]
-        cdef Py_ssize_t v, group
-        cdef double top, bottom, score
-        cdef bint rises, falls
-        found.violation, found.n_free = -INFINITY, 0
+        cdef double n_free[PILES]
+        cdef Py_ssize_t v, pile, group, n_piles
+        cdef double* tops
+        cdef double* bottoms
+        cdef double top, bottom, total = 0
+        found.violation = -INFINITY
         for group in range(2):
-            top, bottom = -INFINITY, INFINITY
-            for v in range(edges[group], edges[group + 1]):
-                score = self.score[v]
-                rises, falls = self.beta[v] < self.high[v], self.beta[v] > self.low[v]
-                found.n_free += rises & falls
-                # Which bound a variable is at cannot be predicted, but these tests can.
-                if (rises & (score > top)) | (falls & (score < bottom)):
-                    top = max(top, score) if rises else top
-                    bottom = min(bottom, score) if falls else bottom
-            found.top[group], found.bottom[group] = top, bottom
-            found.violation = max(found.violation, top - bottom)
+            tops, bottoms = self.leaders[group][True], self.leaders[group][False]
+            v, n_piles = edges[group], min(edges[group + 1] - edges[group], PILES)
+            for pile in range(n_piles):
+                tops[pile], bottoms[pile], n_free[pile] = -INFINITY, -INFINITY, 0
+            while v < edges[group + 1]:
+                deal(
+                    self.score + v, self.beta + v, self.low + v, self.high + v,
+                    min(edges[group + 1] - v, PILES), tops, bottoms, n_free,
+                )
+                v += PILES
+            top = bottom = -INFINITY
+            for pile in range(n_piles):
+                top, bottom = max(top, tops[pile]), max(bottom, bottoms[pile])
+                total += n_free[pile]
+            found.top[group], found.bottom[group] = top, -bottom
+            found.violation = max(found.violation, top + bottom)
+        found.n_free = <Py_ssize_t> total
         return found
 
     cdef double summarise(self, const double* target, double* levels) noexcept nogil:
@@ -80,33 +92,40 @@ cdef class Level:
     cdef Py_ssize_t best(
         self, int group, bint rising, Py_ssize_t count, Candidate* found
     ) noexcept nogil:
-        """Up to ``count`` variables: the highest that can rise, or the lowest that can fall.
+        """Up to ``count`` of the ``leaders``: the highest that can rise, or the lowest to fall.
 
-        ``found`` has room for twice as many. Whenever it is full, its worse half is dropped.
+        ``found`` has room for one from each pile. At twice ``count``, its worse half is dropped.
         """
         cdef const double* bound = self.high if rising else self.low
-        cdef const double* beta = self.beta
-        cdef const double* score = self.score
-        cdef double key, sign = 1 if rising else -1, least = -INFINITY
-        cdef Py_ssize_t v, n = 0
-        for v in range(self.split if group else 0, self.n if group else self.split):
-            key = sign * score[v]
-            found[n] = Candidate(key, v)
-            n += (key > least) & (beta[v] != bound[v])
+        cdef const double* keys = self.leaders[group][rising]
+        cdef double sign = 1 if rising else -1, least = -INFINITY
+        cdef Py_ssize_t first = self.split if group else 0, end = self.n if group else self.split
+        cdef Py_ssize_t k, v, n = 0
+        for k in range(min(end - first, PILES)):
+            found[n] = Candidate(keys[k], first + k)
+            n += keys[k] > least
             if n == 2 * count:
                 least, n = keep_best(found, n, count), count
         if n > count:
             keep_best(found, n, count)
+        for k in range(min(n, count)):
+            v = found[k].variable
+            while (sign * self.score[v] != found[k].key) or self.beta[v] == bound[v]:
+                v += PILES
+            found[k].variable = v
         return min(n, count)
 
-    cdef Py_ssize_t pick_near(self, const double* floor, const double* ceiling) noexcept nogil:
+    cdef Py_ssize_t pick_near(
+        self, const double* floor, const double* ceiling, Py_ssize_t step
+    ) noexcept nogil:
         """List in ``members`` those that can rise from above a floor or fall from below a ceiling.
 
-        Each group has its own two. Free variables are always listed.
+        Each group has its own two. Free variables are always listed. A ``step`` above 1 looks only
+        at a sample, and returns an estimate of the count.
         """
-        cdef Py_ssize_t v, count = 0
+        cdef Py_ssize_t v = 0, count = 0
         cdef bint rises, falls, group
-        for v in range(self.n):
+        while v < self.n:
             group = v >= self.split
             rises, falls = self.beta[v] < self.high[v], self.beta[v] > self.low[v]
             self.members[count] = v
@@ -115,7 +134,8 @@ cdef class Level:
                 | (rises & (self.score[v] >= floor[group]))
                 | (falls & (self.score[v] <= ceiling[group]))
             )
-        return count
+            v += step
+        return count * step
 
     cdef Py_ssize_t pick_doubtful(self, const double* errors, double margin) noexcept nogil:
         """List in ``members`` those that may be within ``margin`` of violating.
@@ -130,8 +150,7 @@ cdef class Level:
             group = v >= self.split
             lower = min(ends.top[group], ends.bottom[group])
             upper = max(ends.top[group], ends.bottom[group])
-            # Once for the score's own error, and once for that of the extremes.
-            reach = margin + 2 * weight * errors[self.columns.rows[self.column_of(v)]]
+            reach = margin + DOUBT * weight * errors[self.columns.rows[self.column_of(v)]]
             self.members[count] = v
             count += (self.beta[v] < self.high[v] and self.score[v] + reach >= lower) or (
                 self.beta[v] > self.low[v] and self.score[v] - reach <= upper
@@ -188,6 +207,21 @@ cdef class Level:
             v = self.members[k]
             self.change[self.column_of(v)] += part.beta[k] - self.beta[v]
             self.beta[v] = part.beta[k]
+
+
+cdef inline void deal(
+    const double* score, const double* beta, const double* low, const double* high, Py_ssize_t n,
+    double* tops, double* bottoms, double* n_free,
+) noexcept nogil:
+    """One variable to each pile. Compilers vectorise this, but not a search for one maximum."""
+    cdef Py_ssize_t k
+    cdef double value, up, down, free
+    for k in range(n):
+        value = score[k]
+        up = value if beta[k] < high[k] else -INFINITY
+        down = -value if beta[k] > low[k] else -INFINITY
+        free = 1.0 if min(up, down) > -INFINITY else 0.0
+        tops[k], bottoms[k], n_free[k] = max(tops[k], up), max(bottoms[k], down), n_free[k] + free
 
 
 cdef double keep_best(Candidate* found, Py_ssize_t n, Py_ssize_t count) noexcept nogil:
