@@ -30,7 +30,7 @@ cdef class GramCache:
 
     cdef int64_t new_stripes(self, Py_ssize_t count) noexcept nogil
     cdef void borrow(
-        self, int64_t stripe, const Py_ssize_t* rows, Py_ssize_t n, bint admit, Lease* leases
+        self, int64_t stripe, const Py_ssize_t* rows, Py_ssize_t n, Lease* leases
     ) noexcept nogil
     cdef void give_back(self, const Lease* leases, Py_ssize_t n, bint filled) noexcept nogil
     cdef void forget(self, int64_t first_stripe, Py_ssize_t count) noexcept nogil

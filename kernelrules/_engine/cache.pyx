@@ -65,7 +65,7 @@ cdef class GramCache:
         cdef uint8_t[::1] space = np.empty(n * sizeof(Lease), np.uint8)
         cdef Lease* leases = <Lease*>&space[0]
         cdef bint filled = False
-        self.borrow(stripe, &rows[0], n, True, leases)
+        self.borrow(stripe, &rows[0], n, leases)
         try:
             for r in range(n):
                 if leases[r].hit:
@@ -86,9 +86,9 @@ cdef class GramCache:
             return self.n_stripes - count
 
     cdef void borrow(
-        self, int64_t stripe, const Py_ssize_t* rows, Py_ssize_t n, bint admit, Lease* leases
+        self, int64_t stripe, const Py_ssize_t* rows, Py_ssize_t n, Lease* leases
     ) noexcept nogil:
-        """Lend each row's page. With ``admit``, a missing row gets a page to fill, if one is free.
+        """Lend each row's page. A missing row gets a page to fill, if one is free.
 
         Hits are served first, so that a batch never evicts a page that it needs.
         """
@@ -107,7 +107,7 @@ cdef class GramCache:
                 else:
                     leases[r] = Lease(NULL, 0, False)
                     self.misses += 1
-            for r in range(n if admit else 0):
+            for r in range(n):
                 key = stripe << ROW_BITS | rows[r]
                 if leases[r].hit or self.link_to(key)[0]:  # or someone is filling it now
                     continue

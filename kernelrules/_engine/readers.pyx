@@ -70,7 +70,7 @@ cdef class Reader:
         cdef char* spare
         cdef bint filled = False
         if stripe.kept:
-            self.cache.borrow(stripe.number, rows, n, True, self.leases)
+            self.cache.borrow(stripe.number, rows, n, self.leases)
         else:
             self.bypasses += n
         for r in range(n):

@@ -31,3 +31,8 @@ cdef int make_room(Block* block, Py_ssize_t n, list owner) except -1
 cdef inline Py_ssize_t row_stride(Py_ssize_t n) noexcept nogil:
     """An odd number of cache lines, so that the rows of a block do not compete for one set."""
     return 8 * ((n + 7) // 8 | 1)
+
+
+cdef inline double inside(double tol) noexcept nogil:
+    """What solvers aim for: a little under ``tol``, which leaves room for the scores' rounding."""
+    return 0.9 * tol

@@ -23,22 +23,22 @@ from libc.stdint cimport INT64_MAX, int64_t
 
 from kernelrules._engine.gram cimport LARGEST_BLOCK, Columns, Gram, GramView
 from kernelrules._engine.table cimport aligned
-from kernelrules._solvers.block cimport Block, BlockSolver, block_solver, make_room, row_stride
+from kernelrules._solvers.block cimport (
+    Block, BlockSolver, block_solver, inside, make_room, row_stride,
+)
 from kernelrules._solvers.level cimport PILES, Candidate, Extremes, Level
 
-# The aim is a little inside tol, which leaves room for the rounding of the scores.
-cdef double AIM = 0.9
 # A block, and a smaller level, are solved until the violation has fallen by these factors.
-cdef double BLOCK_FALL = 0.1, LEVEL_FALL = 0.03
+cdef double BLOCK_FALL = 0.15, LEVEL_FALL = 0.1
 # A smaller level has at most this share of its parent's columns. It has the variables whose
 # scores are on the wrong side of the middle, or within this share of the violation from it.
-cdef double SHRINK_TO = 0.5, NEAR = 0.25
+cdef double SHRINK_TO = 0.5, NEAR = 0.3
 # A block has this many times √n variables, or as many as are free, within these limits.
-cdef double BLOCK_PER_ROOT = 2
+cdef double BLOCK_PER_ROOT = 1.5
 cdef Py_ssize_t SMALLEST_BLOCK = 64, USUAL_BLOCK = 512
 cdef Py_ssize_t WHOLE_BLOCK = 128  # A level up to this size is one block.
 # The most of a block that goes to the free variables of the one before.
-cdef double KEEP = 0.5
+cdef double KEEP = 0.4
 cdef enum:
     STEPS_PER_VARIABLE = 20  # in one block
     REFRESHES = 4
@@ -122,7 +122,7 @@ cdef class DualSolver:
                 if not self.scored:
                     self.score_afresh(self.top, NULL)
                 if single:
-                    self.violation = self.optimise(self.top, AIM * tol)
+                    self.violation = self.optimise(self.top, inside(tol))
                 else:
                     self.optimise_exactly(self.top, tol)
             self.scored = True
@@ -187,9 +187,11 @@ cdef class DualSolver:
 
     cdef int optimise_exactly(self, Level level, double tol) except -1 nogil:
         """In float64. Scores that rounding may have carried off are computed again."""
+        cdef double drift
         for _ in range(REFRESHES):
-            self.violation = self.optimise(level, AIM * tol)
-            if self.paused() or DBL_EPSILON * self.height * sqrt(self.travel) < (1 - AIM) * tol / 8:
+            self.violation = self.optimise(level, inside(tol))
+            drift = DBL_EPSILON * self.height * sqrt(self.travel)
+            if self.paused() or 8 * drift < tol - inside(tol):
                 break
             if level is not self.top:
                 self.top.take_back(level)

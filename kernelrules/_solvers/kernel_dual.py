@@ -84,9 +84,9 @@ class Solver:
             return self.gram.columns(rows, self.gram.has_single, raw=raw)
         return self.gram.columns(rows, False, kept=self.gram.cost > _WORTH_KEEPING, raw=raw)
 
-    def solve(self, problem: Problem, near: Floats | None = None) -> Solution:
-        """The optimum, or where the solver had to stop. It may start ``near`` any given point."""
-        return self.solve_all([problem if near is None else problem.near(near)])[0]
+    def solve(self, problem: Problem) -> Solution:
+        """The optimum, or where the solver had to stop."""
+        return self.solve_all([problem])[0]
 
     def solve_all(self, problems: list[Problem]) -> list[Solution]:
         """`solve` for each, which for small problems is much quicker than one at a time."""
@@ -182,15 +182,16 @@ class Solver:
         signs = np.where(problem.high[used] > 0, 1.0, -1.0)
         upper = (problem.high - problem.low)[used]
         two_groups = problem.split < len(problem.target)
-        alpha = solve_linear_dual(
-            X.toarray() if sparse.issparse(X) else X,
-            signs,
-            -signs * problem.target[used],
-            upper,
-            balance=problem.start.sum(),
-            total=np.abs(problem.start).sum() if two_groups else None,
-            n_threads=self.n_threads,
-        ).alpha
+        with np.errstate(all="ignore"):  # A hard margin that does not exist overflows.
+            alpha = solve_linear_dual(
+                X.toarray() if sparse.issparse(X) else X,
+                signs,
+                -signs * problem.target[used],
+                upper,
+                balance=problem.start.sum(),
+                total=np.abs(problem.start).sum() if two_groups else None,
+                n_threads=self.n_threads,
+            )
         start = np.zeros_like(problem.start)
         start[used] = signs * alpha
         return start

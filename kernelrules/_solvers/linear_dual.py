@@ -4,8 +4,6 @@ The method ends near the optimum but strictly inside the box, where every row wo
 support vector. So the multipliers that belong at a bound are then put there.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from .._engine.threads import single_threaded_blas
@@ -14,19 +12,8 @@ from .features import ExplicitFeatures
 from .interior_point import DualRows, Point, follow_path
 from .shards import LocalShards
 
-
-class DualSolution(NamedTuple):
-    """An optimum. ``Q @ alpha + linear + intercept * signs + offset`` is zero on free rows."""
-
-    alpha: Floats
-    #: ``X.T @ (signs * alpha)``, without that sum's cancellation.
-    coef: Floats
-    intercept: float
-    #: The multiplier of the constraint on ``alpha.sum()``, or 0.
-    offset: float
-    #: The duality gap, relative to the objective.
-    gap: float
-    n_iter: int
+#: The relative duality gap to stop at, which is near float64's limit, and the most steps.
+_GAP, _MOST_STEPS = 1e-11, 200
 
 
 def solve_linear_dual(
@@ -37,11 +24,9 @@ def solve_linear_dual(
     *,
     balance: float = 0.0,
     total: float | None = None,
-    tol: float = 1e-11,
-    max_iter: int = 200,
     n_threads: int = 1,
-) -> DualSolution:
-    """Minimise ½αᵀQα + linear·α, where Qᵢⱼ = signsᵢ·signsⱼ·xᵢᵀxⱼ and the signs are ±1.
+) -> Floats:
+    """The α that minimises ½αᵀQα + linear·α, where Qᵢⱼ = signsᵢ·signsⱼ·xᵢᵀxⱼ and the signs are ±1.
 
     The constraints are 0 ≤ α ≤ upper with every bound positive, signs·α = balance and, if
     ``total`` is given, Σα = total. A step takes O(n·d²), and a few dozen are needed.
@@ -53,8 +38,8 @@ def solve_linear_dual(
         mean = upper @ X / upper.sum()
         centred = X - mean
         linear = linear + balance * signs * (centred @ mean)
-        level = np.median(signs * linear) if np.ptp(linear) else 0.0
-        linear = linear - level * signs
+        if np.ptp(linear):
+            linear -= np.median(signs * linear) * signs
         targets = np.array([balance] if total is None else [balance, total])
         values = np.column_stack([centred, np.ones(n_rows), signs][: 1 + len(targets)])
         rows = DualRows(ExplicitFeatures(values, n_threads), signs, linear, upper)
@@ -63,16 +48,13 @@ def solve_linear_dual(
             LocalShards([rows]),
             values.shape[1],
             targets,
-            tol=tol,
-            max_iter=max_iter,
+            tol=_GAP,
+            max_iter=_MOST_STEPS,
             margin_scale=typical,
             may_vanish=linear.max() >= 0,
         )
         (alpha,) = end.points.collect(_settle, values, end.coef[:n_features], targets, typical)
-        coef = end.coef[:n_features] + balance * mean
-        intercept = end.coef[n_features] - mean @ coef - level
-    offset = 0.0 if total is None else end.coef[-1]
-    return DualSolution(alpha, coef, float(intercept), float(offset), end.gap, end.n_iter)
+    return np.asarray(alpha)
 
 
 def _settle(point: Point, values: Floats, coef: Floats, targets: Floats, typical: float) -> Floats:

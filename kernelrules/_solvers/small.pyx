@@ -13,11 +13,11 @@ from libc.string cimport memcpy
 from kernelrules._engine.gram cimport Columns, Gram, GramView
 from kernelrules._engine.readers cimport Stripe
 from kernelrules._engine.table cimport aligned
-from kernelrules._solvers.block cimport Block, BlockSolver, block_solver, make_room, row_stride
+from kernelrules._solvers.block cimport (
+    Block, BlockSolver, block_solver, inside, make_room, row_stride,
+)
 from kernelrules._solvers.level cimport Level
 
-# As in the working-set solver, a little inside tol.
-cdef double AIM = 0.9
 cdef enum:
     STEPS_PER_VARIABLE = 40  # A harder problem is left to the working-set solver.
 
@@ -69,7 +69,7 @@ def solve_small(Gram gram, list problems, double tol, int64_t max_steps, double 
             steps = STEPS_PER_VARIABLE * block.n if is_finite(&block) else 0
             score_afresh(&block, &targets[start])
             ends[p, 4] = solve_block(
-                &block, AIM * tol, steps if max_steps < 0 else min(steps, max_steps)
+                &block, inside(tol), steps if max_steps < 0 else min(steps, max_steps)
             )
             score_afresh(&block, &targets[start])
             ends[p, 3] = max(level.extremes().violation, 0.0)

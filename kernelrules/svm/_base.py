@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
+from sklearn import get_config
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -37,6 +38,10 @@ _LEAST_GAMMA = 1e-300
 #: Rows of a precomputed matrix that are copied at a time.
 _PRECOMPUTED_ROWS = 1024
 _SPARSE_PRECOMPUTED = "Sparse precomputed kernels are not supported: pass X.toarray()."
+_TOO_LARGE = (
+    f"The dual coefficients are too large: the limit is {LARGEST_COEFFICIENT:g}. Scale the "
+    "features, or lower C or the weights."
+)
 
 
 def check_flag(name: str, value: Any) -> bool:
@@ -56,6 +61,13 @@ def check_C(value: Any, name: str = "C") -> float:
 def bandwidth_of(gamma: float) -> float:
     """The h for which exp(-gamma·r²) is exp(-r²/h²)."""
     return float(max(gamma, _LEAST_GAMMA) ** -0.5)
+
+
+def _as_attribute(values: Any) -> Any:
+    """Sparse values in the class that scikit-learn would give, on which ``*`` depends."""
+    if sparse.issparse(values) and get_config().get("sparse_interface") != "sparray":
+        return sparse.csr_matrix(values)
+    return values
 
 
 class _Precomputed(PairwiseKernel):
@@ -86,6 +98,8 @@ class BaseSVM(KernelParamsMixin, SavedModel):
     n_jobs: int | None
     kernel_check: str
 
+    _normals: Any
+
     _rebuilt = ("_coefficients", "_matrix", "_normals")
     #: The dual coefficients add up to zero, so a linear model is the same on shifted rows.
     _shiftable = True
@@ -101,7 +115,7 @@ class BaseSVM(KernelParamsMixin, SavedModel):
         """With the linear kernel, each problem's weights for the features."""
         if getattr(self, "_normals", None) is None:
             raise AttributeError("coef_ is only available after a fit with a linear kernel.")
-        return self._normals
+        return _as_attribute(self._normals)
 
     def _is_precomputed(self) -> bool:
         return isinstance(self.kernel, str) and self.kernel == "precomputed"
@@ -225,16 +239,15 @@ class BaseSVM(KernelParamsMixin, SavedModel):
         intercept: Floats,
         origin: Floats | None,
     ) -> None:
-        largest = abs(dual_coef).max(initial=0)
-        if not (largest < LARGEST_COEFFICIENT and np.isfinite(intercept).all()):
-            raise ValueError(
-                f"The dual coefficients are too large: the limit is {LARGEST_COEFFICIENT:g}. Scale "
-                "the features, or lower C or the weights."
-            )
+        if not (np.isfinite(dual_coef).all() and np.isfinite(intercept).all()):
+            raise ValueError(_TOO_LARGE)
         self.support_ = support.astype(np.int32)
-        self.support_vectors_ = np.empty((0, 0)) if self._is_precomputed() else X[support]
+        vectors = np.empty((0, 0)) if self._is_precomputed() else X[support]
+        self.support_vectors_ = _as_attribute(vectors)
         self.n_support_ = np.asarray(n_support, dtype=np.int32)
-        self.dual_coef_ = sparse.csr_array(dual_coef) if sparse.issparse(X) else dual_coef
+        self.dual_coef_ = _as_attribute(
+            sparse.csr_array(dual_coef) if sparse.issparse(X) else dual_coef
+        )
         self._rebuild()
         self.intercept_ = intercept if origin is None else intercept - self.coef_ @ origin
 
@@ -245,6 +258,8 @@ class BaseSVM(KernelParamsMixin, SavedModel):
         self.cache_info_ = cache_info(solver.gram)
         self.duality_gap_ = max(outcome.gap for outcome in outcomes)
         self.fit_status_ = int(warn_if_unfinished(self, [*outcomes, *trials]))
+        if not self.fit_status_ and abs(self._coefficients).max(initial=0) > LARGEST_COEFFICIENT:
+            raise ValueError(_TOO_LARGE)
 
     def _rebuild(self) -> None:
         coefficients: Any = self.dual_coef_
@@ -252,6 +267,7 @@ class BaseSVM(KernelParamsMixin, SavedModel):
         self._coefficients = np.ascontiguousarray(coefficients.T)
         self._matrix = self._normals = None
         vectors = self.support_vectors_
+        vectors = sparse.csr_array(vectors) if sparse.issparse(vectors) else vectors
         if type(self.kernel_) is Linear:
             if self._shiftable and not sparse.issparse(vectors) and len(vectors):
                 vectors = vectors - vectors.mean(axis=0)  # or a far origin would cancel digits
@@ -278,7 +294,7 @@ class BaseSVM(KernelParamsMixin, SavedModel):
 
     def _linear_values(self, X: Matrix) -> Floats:
         with single_threaded_blas():
-            values = X @ self.coef_.T
+            values = X @ self._normals.T
         return np.asarray(values.toarray() if sparse.issparse(values) else values)
 
     def _expansion(self, X: Any, groups: Indices | None = None) -> Floats:

@@ -45,14 +45,14 @@ _PARTS = {
         The solver's steps. There is one problem for each pair of classes.""",
     "attributes": """support_ : ndarray of shape (n_SV,)
         The support vectors' places in X.
-    support_vectors_ : ndarray or sparse array of shape (n_SV, n_features)
+    support_vectors_ : ndarray or sparse matrix of shape (n_SV, n_features)
         Or a 1-d array of objects. Empty with a precomputed kernel.
     n_support_ : ndarray
         The number of support vectors, for each class if there are classes.
-    dual_coef_ : ndarray or sparse array
+    dual_coef_ : ndarray or sparse matrix
         The support vectors' coefficients, in scikit-learn's layout.
     intercept_ : ndarray of shape (n_problems,)
-    coef_ : ndarray or sparse array of shape (n_problems, n_features)
+    coef_ : ndarray or sparse matrix of shape (n_problems, n_features)
         With the linear kernel only.
     kernel_ : Kernel or "precomputed"
     fit_status_ : int

@@ -69,7 +69,7 @@ class Classes:
         return Pair(self._columns[first] + self._columns[second], n_first, signs)
 
 
-class Table:
+class PairTable:
     """One classifier's pairs, and their results in LIBSVM's layout.
 
     A row of class i has its coefficient against class j in line j - 1 if j > i, else in line j.

@@ -26,7 +26,7 @@ from ._base import check_C
 from ._classifiers import SVC
 from ._docs import with_shared_docs
 from ._gram import serves_all_widths
-from ._pairs import Classes, Pair, Table
+from ._pairs import Classes, Pair, PairTable
 from ._scale import scale_gamma
 from ._training import Outcome, bounds, cache_info, run_tasks, total_cache_info, warn_if_unfinished
 from ._voting import VotingSVM
@@ -306,13 +306,13 @@ class SVCCV(VotingSVM):
 
     def _along_C(
         self, solver: Solver, classes: Classes, gamma: float, fold: _Fold
-    ) -> Iterator[tuple[int, SVC, Table]]:
+    ) -> Iterator[tuple[int, SVC, PairTable]]:
         """For each C, from the lowest up: its place in the grid, a model, and its solved pairs."""
         shared = {name: value for name, value in vars(self).items() if name in _SHARED_WITH_MODELS}
         starts: dict[range, list[Floats]] = {}
         order = np.argsort(self.Cs_, kind="stable").tolist()
         for c, following in zip(order, [*order[1:], order[-1]], strict=True):
-            table = Table(classes, fold.weights, fold.priced, fold.folds)
+            table = PairTable(classes, fold.weights, fold.priced, fold.folds)
             model = SVC(C=float(self.Cs_[c]), gamma=gamma, n_jobs=solver.n_threads)
             model.__dict__.update(shared, _gamma=gamma, classes_=self.classes_[table.present])
             model.class_weight_ = fold.class_weight[table.present]

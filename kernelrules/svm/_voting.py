@@ -17,7 +17,7 @@ from .._typing import Floats, Indices
 from .._validation import check_option, class_weights, encode_classes
 from ..kernels._base import count_rows
 from ._base import BaseSVM, check_flag
-from ._pairs import Classes, Pair, Table
+from ._pairs import Classes, Pair, PairTable
 from ._probability import couple, fit_sigmoid
 from ._training import Outcome, run_tasks
 
@@ -136,7 +136,7 @@ class VotingSVM(ClassifierMixin, BaseSVM):
         """Fit with ``kernel_``. ``priced`` are the weights with the classes' factors in them."""
         solver, origin = self._solver(X, weights)
         classes = Classes(solver, labels, weights)
-        table = Table(classes, weights, priced, self._deal_folds(labels, weights))
+        table = PairTable(classes, weights, priced, self._deal_folds(labels, weights))
         batches = table.batches()
         run_tasks(
             lambda task, solver: self._fit_batch(solver, table, batches[task]),
@@ -157,7 +157,7 @@ class VotingSVM(ClassifierMixin, BaseSVM):
         return folds
 
     def _fit_batch(
-        self, solver: Solver, table: Table, batch: range, starts: Sequence[Floats] = ()
+        self, solver: Solver, table: PairTable, batch: range, starts: Sequence[Floats] = ()
     ) -> list[Solution]:
         """Solve for some pairs, from near the given ``starts``, and enter them in the table."""
         pairs = [table.pair(index) for index in batch]
@@ -173,7 +173,7 @@ class VotingSVM(ClassifierMixin, BaseSVM):
         return solutions
 
     def _held_out_values(
-        self, solver: Solver, table: Table, pair: Pair, folds: Indices, beta: Floats
+        self, solver: Solver, table: PairTable, pair: Pair, folds: Indices, beta: Floats
     ) -> Floats:
         """Each row's decision value from the model without its fold, started near ``beta``."""
         priced, values = table.priced[pair.rows], np.empty(len(folds))
@@ -192,7 +192,7 @@ class VotingSVM(ClassifierMixin, BaseSVM):
             table.trials.append(Outcome.of(trial))
         return values
 
-    def _set_table(self, X: Any, table: Table, origin: Floats | None) -> None:
+    def _set_table(self, X: Any, table: PairTable, origin: Floats | None) -> None:
         self._set_expansion(X, *table.expansion(), origin)
         self._sigmoids = None if table.folds is None else table.sigmoids
         steps = [outcome.steps for outcome in table.outcomes]

@@ -129,6 +129,6 @@ def test_a_warm_start_may_be_any_point_and_a_good_one_saves_steps(rng, form):
     gram = training_gram(Gaussian(), X, 1.0, 10, 1)
     problem, solver = random_problem(rng, gram, len(X), form), Solver(gram, 1e-5)
     cold = solver.solve(problem)
-    assert solver.solve(problem, cold.beta).steps == 0 < cold.steps
-    wild = solver.solve(problem, rng.normal(3, 9, len(cold.beta)))
+    assert solver.solve(problem.near(cold.beta)).steps == 0 < cold.steps
+    wild = solver.solve(problem.near(rng.normal(3, 9, len(cold.beta))))
     assert violation(Gaussian()._evaluate(X, X), problem, wild.beta) < 1e-5

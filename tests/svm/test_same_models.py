@@ -118,6 +118,7 @@ def test_sparse_fits_have_sparse_attributes(name, kernel):
     ours, theirs = (m.fit(X, y) for m in both(name, kernel=kernel, tol=1e-9, **parameters))
     for attribute in ["support_vectors_", "dual_coef_"] + ["coef_"] * (kernel == "linear"):
         assert sparse.issparse(getattr(ours, attribute))
+        assert type(getattr(ours, attribute)) is type(getattr(theirs, attribute))
     np.testing.assert_allclose(values(ours, queries), values(theirs, queries), atol=1e-3)
 
 
