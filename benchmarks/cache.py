@@ -22,6 +22,8 @@ def _sweep(workload: Workload, kernel: Any, sizes: list[float], give_up: float) 
         *("used (MB)", "score"),
     )
     times, scores = [], []
+    # Untimed: the first fit with a plugin also checks it.
+    workload.model(kernelrules, kernel=kernel).fit(X[:200], y[:200])
     for size in sizes:
         model = workload.model(kernelrules, kernel=kernel, cache_size=size)
         times.append(best_time(partial(model.fit, X, y), give_up)[0])

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 from sklearn import svm
+from sklearn.datasets import make_moons
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.preprocessing import normalize
 
@@ -21,6 +22,8 @@ from .harness import Table, agree, best_time, geometric_mean, peak_memory, peer
 
 #: Test scores agree when they are this close.
 SAME_SCORE = 0.002
+#: Work of less than this many seconds is timed this many times more.
+_SHORT, _REPEATS = 0.005, 10
 #: C and gamma.
 _REAL = {
     "spam": (10, 0.01),
@@ -71,6 +74,12 @@ def _workloads(data: Path | None) -> list[Workload]:
     ]
 
 
+def _moons() -> Split:
+    """So few support vectors that a fit is nearly all overhead."""
+    X, y = make_moons(400, noise=0.1, random_state=0)
+    return Split(X[:200], y[:200], X[200:], y[200:])
+
+
 def _documents(n: int, n_words: int = 100_000, length: int = 135) -> Split:
     """Rows of about 100 distinct words with Zipf's frequencies, which two topics tilt."""
     rng = np.random.default_rng(0)
@@ -85,9 +94,17 @@ def _documents(n: int, n_words: int = 100_000, length: int = 135) -> Split:
     return Split(X[:n], y[:n], X[n:], y[n:])
 
 
+def _steady_time(work: Callable[[], Any], give_up: float) -> tuple[float, Any]:
+    """`best_time`, repeated when it is so short that one pause of the machine would decide it."""
+    seconds, result = best_time(work, give_up)
+    for _ in range(_REPEATS if seconds < _SHORT else 0):
+        seconds = min(seconds, best_time(work)[0])
+    return seconds, result
+
+
 def _time(model: Any, split: Split, give_up: float) -> Timing:
-    fit, _ = best_time(partial(model.fit, split.X, split.y), give_up)
-    predict, predicted = best_time(partial(model.predict, split.X_test), give_up)
+    fit, _ = _steady_time(partial(model.fit, split.X, split.y), give_up)
+    predict, predicted = _steady_time(partial(model.predict, split.X_test), give_up)
     metric = accuracy_score if hasattr(model, "classes_") else r2_score
     return Timing(fit, predict, metric(split.y_test, predicted))
 
@@ -124,6 +141,7 @@ def _speed(data: Path | None) -> None:
     side = [
         Workload("200 rows", partial(datasets.blobs, 200, 10, n_test=200), {}),
         Workload("200 rows, 3 classes", partial(datasets.blobs, 200, 10, 3, n_test=200), {}),
+        Workload("200 rows, easy", _moons, {}),
         Workload("sparse text", partial(_documents, 5000 if data else 800), {"kernel": "linear"}),
     ]
     _compare("SVMs on few rows, and with a linear kernel on text", side, peers, give_up)

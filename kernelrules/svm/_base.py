@@ -30,7 +30,7 @@ from ..kernels import Kernel, Linear, PairwiseKernel, Polynomial, Sigmoid, _Call
 from ..kernels._base import count_rows
 from ..registry import KernelParamsMixin, resolve_kernel
 from ._gram import training_gram
-from ._scale import scale_gamma, warn_if_lopsided
+from ._scale import Scale
 from ._training import LARGEST_COEFFICIENT, Outcome, cache_info, warn_if_unfinished
 
 #: Stands for gamma = 0, whose width would be infinite.
@@ -61,6 +61,13 @@ def check_C(value: Any, name: str = "C") -> float:
 def bandwidth_of(gamma: float) -> float:
     """The h for which exp(-gamma·r²) is exp(-r²/h²)."""
     return float(max(gamma, _LEAST_GAMMA) ** -0.5)
+
+
+def _are_plain(X: Any, y: Any) -> bool:
+    """Whether y is an array of X's length that needs no check, which is much of a small fit."""
+    if not (type(X) is type(y) is np.ndarray and y.ndim == 1 and y.shape == X.shape[:1]):
+        return False
+    return y.dtype.kind in "biuU" or (y.dtype.kind == "f" and bool(np.isfinite(y).all()))
 
 
 def _as_attribute(values: Any) -> Any:
@@ -155,7 +162,7 @@ class BaseSVM(KernelParamsMixin, SavedModel):
         if objects is not None and objects.ndim == 1:
             # The targets are checked as they would be beside numbers.
             X = np.zeros((len(objects), 1))
-        if has_target:
+        if has_target and not _are_plain(X, y):
             X, y = validate_rows_and_target(self, X, y, **target)
         else:
             X = validate_rows(self, X, reset=True)
@@ -182,7 +189,7 @@ class BaseSVM(KernelParamsMixin, SavedModel):
         by_name = isinstance(self.kernel, str) and type(self.kernel_) in (Polynomial, Sigmoid)
         return by_name or self._uses_distances()
 
-    def _set_kernel(self, gamma: Any, X: Any, weights: Floats) -> None:
+    def _set_kernel(self, gamma: Any, scale: Scale) -> None:
         """Set ``kernel_``, and the number that ``gamma`` stands for."""
         self.kernel_ = self._resolve_kernel(1.0)
         if not isinstance(gamma, str):
@@ -192,13 +199,18 @@ class BaseSVM(KernelParamsMixin, SavedModel):
         elif not self._uses_gamma():
             gamma = 1.0
         else:
-            gamma = scale_gamma(X, weights) if gamma == "scale" else 1 / X.shape[1]
+            gamma = scale.gamma() if gamma == "scale" else 1 / scale.X.shape[1]
+        self._set_gamma(gamma)
+
+    def _set_gamma(self, gamma: float) -> None:
         self._gamma = gamma
         if self._uses_gamma() and not self._uses_distances():
             self.kernel_ = self._resolve_kernel(gamma)
 
-    def _check_kernel(self, X: Any, weights: Floats) -> None:
-        """Pass the Mercer gate, and warn of features that need scaling."""
+    def _set_checked_kernel(self, gamma: Any, scale: Scale) -> None:
+        """`_set_kernel`, then pass the Mercer gate, and warn of features that need scaling."""
+        self._set_kernel(gamma, scale)
+        X, weights = scale.X, scale.weights
         kernel, rows = self.kernel_, X
         if isinstance(kernel, str):
             kernel = _Precomputed(lambda i, j: X[np.ix_(i, j)])
@@ -215,7 +227,7 @@ class BaseSVM(KernelParamsMixin, SavedModel):
             lenient=type(kernel) in (Polynomial, Sigmoid, _CallableKernel, _Precomputed),
         )
         if self._uses_distances():
-            warn_if_lopsided(self, X, weights)
+            scale.warn_if_lopsided(self)
 
     def _solver(self, X: Any, weights: Floats) -> tuple[Solver, Floats | None]:
         """A solver on the training rows' Gram matrix, and the origin that they were moved to."""

@@ -18,6 +18,7 @@ from ..checks.gate import _callers_level
 from ._base import check_C
 from ._docs import with_shared_docs
 from ._pairs import Pair
+from ._scale import Scale
 from ._training import bounds
 from ._voting import VotingSVM
 
@@ -41,8 +42,7 @@ class _Classifier(VotingSVM):
         """
         X, targets, weights = self._read(X, y, sample_weight)
         labels, weights = self._set_classes(targets, weights)
-        self._set_kernel(self.gamma, X, weights)
-        self._check_kernel(X, weights)
+        self._set_checked_kernel(self.gamma, Scale(X, weights))
         self._fit(X, labels, weights)
         return self
 

@@ -1,6 +1,6 @@
 """One class against one: the dual problem of each pair of classes, on columns that all share."""
 
-from itertools import combinations
+from itertools import accumulate, combinations, pairwise
 from math import hypot
 from typing import NamedTuple
 
@@ -49,7 +49,8 @@ class Classes:
         rows = np.flatnonzero(weights)
         self.rows = rows[np.argsort(labels[rows], kind="stable")]
         self.counts = np.bincount(labels[rows])
-        members = np.split(self.rows, np.cumsum(self.counts)[:-1])
+        edges = [0, *accumulate(self.counts.tolist())]
+        members = [self.rows[start:stop] for start, stop in pairwise(edges)]
         #: The number of rows in the largest pair.
         self.largest = int(np.sort(self.counts)[-2:].sum())
         self.small = solver.is_small(self.largest)

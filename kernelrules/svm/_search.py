@@ -27,7 +27,7 @@ from ._classifiers import SVC
 from ._docs import with_shared_docs
 from ._gram import serves_all_widths
 from ._pairs import Classes, Pair, PairTable
-from ._scale import scale_gamma
+from ._scale import Scale
 from ._training import Outcome, bounds, cache_info, run_tasks, total_cache_info, warn_if_unfinished
 from ._voting import VotingSVM
 
@@ -196,9 +196,9 @@ class SVCCV(VotingSVM):
         """
         X, targets, weights = self._read(X, y, sample_weight)
         labels, kept = self._set_classes(targets, weights)
-        self._set_grid(X, kept)
-        self._set_kernel(float(self.gammas_.max()), X, kept)
-        self._check_kernel(X, kept)
+        scale = Scale(X, kept)
+        self._set_grid(scale)
+        self._set_checked_kernel(float(self.gammas_.max()), scale)
         splits = check_cv(self.cv, targets, classifier=True).split(X, targets, groups)
         folds = [self._fold(train, test, labels, kept, weights) for train, test in splits]
         if not folds:
@@ -206,7 +206,7 @@ class SVCCV(VotingSVM):
         score = self._scorer(X, targets, None if sample_weight is None else weights)
         scores, cache_infos = self._search(X, labels, kept, folds, score)
         self._set_results(scores)
-        self._set_kernel(self.gamma_, X, kept)
+        self._set_gamma(self.gamma_)
         self._fit_pairs(X, labels, kept, kept * self.class_weight_[labels])
         self.cache_info_ = total_cache_info([*cache_infos, self.cache_info_])
         self._warn_if_on_edge()
@@ -215,9 +215,9 @@ class SVCCV(VotingSVM):
     def _problem(self, pair: Pair, weights: Floats) -> Problem:
         return pair.problem(bounds(self.C_, weights))
 
-    def _set_grid(self, X: Any, weights: Floats) -> None:
-        self._set_kernel("scale", X, weights)
-        unit = scale_gamma(X, weights) if type(self.kernel_) is Linear else 1.0
+    def _set_grid(self, scale: Scale) -> None:
+        self._set_kernel("scale", scale)
+        unit = scale.gamma() if type(self.kernel_) is Linear else 1.0
         self.Cs_ = _read_grid("Cs", self.Cs, _C_GRID, unit, check_C)
         self.gammas_ = _read_grid(
             "gammas",
@@ -282,7 +282,7 @@ class SVCCV(VotingSVM):
 
         def search(batch: Indices) -> Bunch:
             """These gammas share a Gram matrix, which is made for the first and largest."""
-            self._set_kernel(float(self.gammas_[batch[0]]), X, weights)
+            self._set_gamma(float(self.gammas_[batch[0]]))
             solver, origin = self._solver(X, weights)
             classes = Classes(solver, labels, weights, raw=len(batch) > 1)
 

@@ -8,6 +8,7 @@ from .._engine.gram import Columns
 from .._solvers.kernel_dual import Problem, Solution, Solver
 from .._typing import Floats
 from ._base import BaseSVM
+from ._scale import Scale
 from ._training import Outcome, run_tasks
 
 
@@ -24,8 +25,7 @@ class SingleProblemSVM(BaseSVM):
         return float(np.mean(solution.levels[:n_groups]))
 
     def _fit(self, X: Any, y: Floats, weights: Floats) -> None:
-        self._set_kernel(self.gamma, X, weights)
-        self._check_kernel(X, weights)
+        self._set_checked_kernel(self.gamma, Scale(X, weights))
         solver, origin = self._solver(X, weights)
         rows = np.flatnonzero(weights)
         # The intercept takes up the targets' level, which would cost the scores their digits.
