@@ -31,8 +31,8 @@ class Workload(NamedTuple):
 
 def workloads(data: Path | None) -> Iterator[Workload]:
     if data is None:
-        yield Workload("digits", datasets.digits(), 100, 0.1, 10)
-        yield Workload("blobs", datasets.blobs(6000, 10), 250, 0.1, 1)
+        yield Workload("digits", datasets.digits(), 100, 0.1, 1)
+        yield Workload("blobs", datasets.blobs(4000, 10), 220, 0.1, 1)
     else:
         yield Workload("letter", datasets.real(data, "letter"), 1000, 0.1, 100)
         yield Workload("adult", datasets.real(data, "adult"), 1000, 0.01, 1)
@@ -127,9 +127,10 @@ def run(data: Path | None) -> None:
     compare(KernelLogisticRegression, LogisticRegression(max_iter=1000), loads)
     compare(LandmarkSVC, LinearSVC(loss="hinge"), loads)
     print("\n## Landmark models on many rows\n", flush=True)
-    growth(KernelLogisticRegression, [220_000] if data is None else [300_000, 1_000_000, 3_000_000])
-    growth(LandmarkSVC, [] if data is None else [250_000, 1_000_000])
-    splits = {"blobs": datasets.blobs(100_000, 10)}
-    if data is not None:
-        splits["flights"] = datasets.real(data, "flights")
-    crossover(splits, [10_000] if data is None else [25_000, 50_000, 100_000])
+    if data is None:
+        growth(KernelLogisticRegression, [220_000])
+        return
+    growth(KernelLogisticRegression, [300_000, 1_000_000, 3_000_000])
+    growth(LandmarkSVC, [250_000, 1_000_000])
+    splits = {"blobs": datasets.blobs(100_000, 10), "flights": datasets.real(data, "flights")}
+    crossover(splits, [25_000, 50_000, 100_000])

@@ -3,6 +3,7 @@
 import os
 import pickle
 import uuid
+from collections import Counter
 
 import dask.array as da
 import numpy as np
@@ -203,7 +204,7 @@ def test_a_worker_killed_in_the_middle_of_a_fit(client, data, monkeypatch, name)
     assert_same(local, remote, X, atol=1e-6)
 
 
-@pytest.mark.parametrize("name", ["KernelRuleRegressor", "KernelLogisticRegression"])
+@pytest.mark.parametrize("name", RULES + LANDMARKS)
 def test_the_rows_stay_on_their_workers(client, rng, monkeypatch, name):
     X = rng.normal(size=(120_000, 8))
     arrays = [spread(client, a, (20_000,) * 6) for a in (X, target(name, X[:, 0], 2))]
@@ -221,10 +222,50 @@ def test_the_rows_stay_on_their_workers(client, rng, monkeypatch, name):
 
     monkeypatch.setattr(client, "gather", counting_gather)
     before = moved()
-    model = twins(name, **({"bandwidth": "rate"} if name in RULES else {}))[1].fit(*arrays)
+    model = twins(name, **({"bandwidth": "rate"} if name in RULES else {"tol": 0.1}))[1]
+    model.fit(*arrays)
     model.predict(X[:100])
     assert 0 < sum(received) < X.nbytes / 20
     assert moved() == before
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_the_documented_bytes_per_round(client, rng, monkeypatch):
+    m, d, k, q = 150, 40, 3, 500
+    X = rng.normal(size=(3000, d))
+    arrays = [spread(client, array, (1500, 1500)) for array in (X, X[:, :k].argmax(axis=1))]
+    submit, most = ClusterShards._submit, Counter()
+    collect = ClusterShards.collect
+
+    def size(thing):
+        return len(pickle.dumps(thing))
+
+    def counting_submit(self, function, args):
+        name = getattr(function, "__name__", "sums")
+        most[name, "out"] = max(most[name, "out"], size(args))
+        return submit(self, function, args)
+
+    def counting_collect(self, function, *args):
+        replies, name = collect(self, function, *args), getattr(function, "__name__", "sums")
+        most[name, "in"] = max(most[name, "in"], *map(size, replies))
+        return replies
+
+    monkeypatch.setattr(ClusterShards, "_submit", counting_submit)
+    monkeypatch.setattr(ClusterShards, "collect", counting_collect)
+    distributed.KernelLogisticRegression(
+        C=1000, landmarks=m, selection="kmeans", random_state=0
+    ).fit(*arrays)
+    distributed.LandmarkSVC(landmarks=m, max_iter=1).fit(*arrays)
+    distributed.KernelRuleClassifier(bandwidth=5).fit(*arrays).predict_proba(X[:q])
+    for name, numbers in {
+        "_cluster_sums": (1 + 5 * (m // 2 + 1)) * (2 * d + 1),
+        "_label": m * (d + m),
+        "_loss": 2 * k * (m + 1),
+        "_grams": k * (m + 1) * (m + 2),
+        "_gram": (m + 1) ** 2,
+        "_votes": q * (d + k + 2),
+    }.items():
+        assert most[name, "out"] + most[name, "in"] == pytest.approx(8 * numbers, abs=2500), name
 
 
 @pytest.mark.parametrize("name", ["KernelRuleClassifier", *LANDMARKS])
