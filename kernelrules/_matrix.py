@@ -20,7 +20,7 @@ from ._engine.threads import (
 )
 from ._shape import Shape, check_bandwidth
 from ._typing import Floats, Indices, Matrix
-from ._validation import check_fits_in_memory, check_objects, check_rows
+from ._validation import check_fits_in_memory, check_objects, check_rows, check_same_names
 from .kernels import Kernel, Linear, PairwiseKernel, Polynomial, Sigmoid
 from .kernels._base import count_rows
 from .registry import resolve_kernel
@@ -184,6 +184,8 @@ def gram(
     """
     kernel, n_threads = resolve_kernel(kernel), thread_count(n_jobs)
     check = check_objects if takes_objects(kernel) else check_rows
+    for name, labelled in [("Y", Y), ("bandwidth", bandwidth)]:
+        check_same_names(name, labelled, getattr(X, "columns", None))
     X = check(X, name="X")
     Y = X if Y is None else check(Y, name="Y")
     widths: float | Floats = 1.0

@@ -39,6 +39,7 @@ def all_or_nothing(fit: _Fit) -> _Fit:
 
 def check_rows(X: Any, *, name: str = "X") -> Matrix:
     """``X`` as finite float64 rows: a C-ordered array, or CSR in canonical form."""
+    _refuse_disguised(X, name)
     return _tidy(check_array(X, input_name=name, ensure_all_finite=False, **_ROW_FORMAT), name)
 
 
@@ -60,14 +61,44 @@ def _is_vector(item: Any) -> bool:
 
 def validate_rows(estimator: Any, X: Any, *, reset: bool) -> Matrix:
     """`check_rows`, which also records (``reset``) or checks an estimator's features."""
+    _refuse_disguised(X, "X")
     X = validate_data(estimator, X, reset=reset, ensure_all_finite=False, **_ROW_FORMAT)
     return _tidy(X, "X")
 
 
 def validate_rows_and_target(estimator: Any, X: Any, y: Any, **target: Any) -> tuple[Matrix, Any]:
     """`validate_rows` for ``fit``. ``target`` takes ``multi_output`` and ``y_numeric``."""
+    _refuse_disguised(X, "X")
+    _refuse_disguised(y, "y")
+    if hasattr(y, "isna") and np.any(np.asarray(y.isna())):
+        raise ValueError("Input y contains NaN or another missing value. Drop those rows first.")
     X, y = validate_data(estimator, X, y, ensure_all_finite=False, **_ROW_FORMAT, **target)
     return _tidy(X, "X"), y
+
+
+def _refuse_disguised(X: Any, name: str) -> None:
+    """Refuse what a conversion to numbers would misread, or fail on without naming the cause."""
+    if np.ma.is_masked(X):
+        raise ValueError(f"Input {name} has masked values. Impute or drop them first.")
+    if hasattr(X, "columns") and hasattr(X, "dtypes"):
+        for column, dtype in zip(X.columns, X.dtypes, strict=True):
+            if getattr(dtype, "kind", None) in ("M", "m"):
+                raise ValueError(
+                    f"Column {column!r} of {name} holds dates or durations ({dtype}). Convert "
+                    "them to numbers, in a unit of your choice."
+                )
+
+
+def check_same_names(name: str, labelled: Any, columns: Any) -> None:
+    """Refuse a data frame or a series whose labels are not ``columns``: position decides."""
+    labels = getattr(labelled, "columns", getattr(labelled, "index", None))
+    if columns is None or labels is None or callable(labels):
+        return
+    labels, columns = list(labels), list(columns)
+    if labels != columns and all(isinstance(label, str) for label in labels + columns):
+        raise ValueError(
+            f"{name} is labelled {labels}, but the features are {columns}. Put them in that order."
+        )
 
 
 def _tidy(X: Matrix, name: str) -> Matrix:

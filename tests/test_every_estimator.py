@@ -129,12 +129,17 @@ def test_bad_data_is_named(name, data):
         (missing, "NaN"),
         (np.where(X == 3, -np.inf, X), "infinity"),
         (X[:0], "0 sample"),
+        (np.ma.masked_equal(X, 3), "masked"),
+        (pd.DataFrame(X).rename(columns=str).assign(day=pd.Timestamp(0)), "'day' of X holds dates"),
     ]:
         with pytest.raises(ValueError, match=message):
             make(name).fit(rows, y[: len(rows)])
     for weights, message in [(y - 0.5, "negative"), (0 * y, "all zero"), (y[1:], "shape")]:
         with pytest.raises(ValueError, match=message):
             make(name).fit(X, y, sample_weight=weights)
+    if is_classifier(make(name)):
+        with pytest.raises(ValueError, match="missing"):
+            make(name).fit(X, pd.Series(y, dtype="string").where(X[:, 0] != 3))
     with pytest.raises(ValueError, match="3 features"):
         output(make(name).fit(X, y), X[:, :3])
     with pytest.raises(ValueError, match="get_kernel"):

@@ -187,12 +187,14 @@ cdef class WidthGradient(OverOffsets):
 
     cdef const int32_t[::1] groups
     cdef const double[:, ::1] pulls
+    cdef const double[::1] origin
 
     def __init__(self, values, groups, pulls, Py_ssize_t d):
         super().__init__(values, d)
         self.groups, self.pulls = groups, pulls
         self.n_sums, self.cost = 1 + d, 2 * d
         self.n_scratch = self.own_scratch + (1 + pulls.shape[1]) * WIDTH
+        self.origin = np.zeros(d)
 
     cdef void begin(self, Panel panel, double* scratch) noexcept nogil:
         cdef Py_ssize_t i, lane
@@ -208,7 +210,10 @@ cdef class WidthGradient(OverOffsets):
         cdef const double* pulls
         cdef Py_ssize_t j, column, lane, row, n_columns = self.values.shape[1]
         cdef double value
+        cdef double total[WIDTH]
         cdef bint single = panel.source.single
+        for lane in range(WIDTH):
+            total[lane] = 0
         for j in range(tile.n):
             row, pulls = tile.rows[j], weights + WIDTH
             if self.groups is not None:
@@ -223,7 +228,32 @@ cdef class WidthGradient(OverOffsets):
                     weights[lane] += value * pulls[column * WIDTH + lane]
             for lane in range(WIDTH):
                 weights[lane] *= get(kernel, j * WIDTH + lane, single)
-            self.stages.add_squares(
-                weights, scratch, panel.source.table.row(row, scratch + self.d * WIDTH),
-                &panel.source.scales[0], self.d, sums + WIDTH,
-            )
+                total[lane] += weights[lane]
+            if panel.source.table.is_sparse:
+                self.add_stored(panel, row, weights, scratch, sums + WIDTH)
+            else:
+                self.add_row(panel, &panel.source.table.dense[row, 0], weights, scratch, sums)
+        if panel.source.table.is_sparse:
+            self.add_row(panel, &self.origin[0], total, scratch, sums)
+
+    cdef inline void add_row(
+        self, Panel panel, const double* x, const double* weights, const double* queries,
+        double* sums,
+    ) noexcept nogil:
+        self.stages.add_squares(weights, queries, x, &panel.source.scales[0], self.d, sums + WIDTH)
+
+    cdef void add_stored(
+        self, Panel panel, Py_ssize_t row, const double* weights, const double* queries,
+        double* sums,
+    ) noexcept nogil:
+        """What a sparse row adds beyond a row of zeros: (x - q)^2 - q^2 = x (x - 2q)."""
+        cdef Py_ssize_t i, k, lane
+        cdef double x, scale
+        for i in range(panel.source.table.starts[row], panel.source.table.starts[row + 1]):
+            k = panel.source.table.features[i]
+            scale = panel.source.scales[k]
+            x = panel.source.table.values[i] * scale
+            for lane in range(WIDTH):
+                sums[k * WIDTH + lane] += (
+                    weights[lane] * x * (x - 2 * scale * queries[k * WIDTH + lane])
+                )

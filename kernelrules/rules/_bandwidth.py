@@ -23,6 +23,10 @@ _RUNGS_PER_PASS = 14
 _REFINEMENT = np.exp2(np.array([-3, -2, -1, 1, 2, 3]) / 4)
 #: Losses below this share of the baseline's are all as good as zero.
 _NO_LOSS = 1e-9
+#: Losses above this share of the baseline's are hardly better than it.
+_NO_GAIN = 0.9
+#: Outliers rule a feature's spread if it is this many times that of the bulk of its values.
+_OUTLYING = 3
 #: Against overfitting, each feature adds this many rows' loss times (first h / its h)^2 ...
 _PENALTY_ROWS = 5
 #: ... but the weight of the mean of those squares is at most this, beside a relative loss.
@@ -85,6 +89,9 @@ def one_factor(loo: LeaveOneOut, kernel: Kernel) -> tuple[Curve, dict[str, NDArr
     """The better of a factor on the features as given and on their spreads, and both curves."""
     spread = loo.summary.spread
     raw, scaled = _climb(loo, kernel, np.ones_like(spread)), _climb(loo, kernel, spread)
+    # Where neighbours tell next to nothing, discrete rows may be the cells of a table.
+    if min(raw.loss, scaled.loss) > _NO_GAIN * loo.baseline() and loo.treat_as_table():
+        return one_factor(loo, kernel)
     results = {
         "bandwidth": np.r_[raw.factors, scaled.factors],
         "scaled": np.repeat([False, True], [len(raw.factors), len(scaled.factors)]),
@@ -112,6 +119,8 @@ def per_feature(loo: LeaveOneOut, kernel: Kernel, start: Curve) -> Floats:
 
 
 def _descend(loo: LeaveOneOut, start: Curve) -> Floats:
+    if (loo.summary.spread > _OUTLYING * (bulk := loo.bulk_spread())).any():
+        start = min(start, _climb(loo, Gaussian(), bulk), key=lambda curve: curve.loss)
     d, first = len(start.scales), start.bandwidth
     unit = max(start.loss, _NO_LOSS * loo.baseline(), 1e-300)
     weight = min(_PENALTY_ROWS * d / len(loo.shares), _MOST_PENALTY) / d

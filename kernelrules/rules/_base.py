@@ -13,7 +13,13 @@ from .._engine.threads import progress_bar, single_threaded_blas, thread_count
 from .._saving import SavedModel
 from .._shape import Shape, check_bandwidth
 from .._typing import Floats, Mask, Matrix
-from .._validation import check_fits_in_memory, check_number, check_option, validate_rows
+from .._validation import (
+    check_fits_in_memory,
+    check_number,
+    check_option,
+    check_same_names,
+    validate_rows,
+)
 from ..checks.gate import check_before_use
 from ..kernels import Kernel, PairwiseKernel
 from ..registry import KernelParamsMixin, resolve_kernel
@@ -22,7 +28,7 @@ from ._diagnosis import Diagnosis
 from ._estimates import Estimates
 from ._leave_one_out import LeaveOneOut
 from ._training import TrainingSet
-from ._votes import NEGLIGIBLE, Advance, Request, Voters
+from ._votes import NEGLIGIBLE, Advance, Request, Summary, Voters
 
 Bandwidth = str | ArrayLike | Callable[[int, int], ArrayLike]
 #: A round of counting: a request's slack and tolerance.
@@ -32,6 +38,9 @@ Settled = Callable[[Floats, Floats], Mask]
 
 #: Distinct rows to leave out. Many parameters need more evidence than one does.
 _HOLDOUT_ROWS = {"loo": 3000, "loo-per-feature": 12_000}
+#: A plane costs d^2 for each row, so this many over d^2 are left out, or the fewest that will do.
+_HOLDOUT_PLANES, _FEWEST_PLANES = 300_000, 200
+_NARROWEST_RANGE = 1e-140
 #: Each feature is a pass over every tile, and a dimension of the search.
 _MOST_FEATURES_TO_TUNE = 10_000
 #: Below this, rounding leaves no room for a first, quicker round.
@@ -95,6 +104,7 @@ class KernelRule(KernelParamsMixin, SavedModel):
                 )
         elif not callable(self.bandwidth):
             check_bandwidth(self.bandwidth, d)
+            check_same_names("bandwidth", self.bandwidth, getattr(self, "feature_names_in_", None))
         kernel = resolve_kernel(self.kernel)
         if isinstance(kernel, PairwiseKernel):
             raise ValueError(
@@ -132,11 +142,15 @@ class KernelRule(KernelParamsMixin, SavedModel):
         elif not isinstance(self.bandwidth, str):
             self.bandwidth_ = check_bandwidth(self.bandwidth, d)
         elif self.bandwidth == "rate":
-            summary = self._rows.summary()
+            summary = self._measurable_summary()
             self.bandwidth_ = check_bandwidth(summary.spread * summary.count ** (-1 / (d + 4)), d)
         else:
+            self._measurable_summary()
             size, label = _HOLDOUT_ROWS[self.bandwidth], self._label("leave-one-out")
-            with progress_bar(label, unit="row") as bar, single_threaded_blas():
+            if self._estimates.linear:
+                size = min(size, max(_HOLDOUT_PLANES // d**2, _FEWEST_PLANES))
+            bar = progress_bar(label, unit=" predictions", unit_scale=True)
+            with bar, single_threaded_blas():
                 loo = LeaveOneOut(
                     self._rows, self._estimates, self._fixed_stand_in(), size, n_threads, bar.update
                 )
@@ -148,6 +162,16 @@ class KernelRule(KernelParamsMixin, SavedModel):
                     self.bandwidth_ = per_feature(loo, self.kernel_, curve)
         if isinstance(self._rows, TrainingSet):
             self._rows.index(self.bandwidth_ * Shape(self.kernel_).width, n_threads)
+
+    def _measurable_summary(self) -> Summary:
+        """The rows' summary, unless they lie so close together that their spreads underflow."""
+        summary = self._rows.summary()
+        if 0 < (widest := (summary.high - summary.low).max()) < _NARROWEST_RANGE:
+            raise ValueError(
+                f"No feature's range is above {widest:.3g}, and choosing a bandwidth needs "
+                f"{_NARROWEST_RANGE:g}. Rescale the features."
+            )
+        return summary
 
     def _label(self, work: str) -> str | None:
         return f"{type(self).__name__}: {work}" if self.verbose else None
@@ -252,7 +276,8 @@ class KernelRule(KernelParamsMixin, SavedModel):
         """Each training row's share W of the votes at each query.
 
         Where a window is empty, the weights are those that ``empty_window`` implies: the nearest
-        rows', all rows' for "prior", and none for "first".
+        rows', all rows' for "prior", and none for "first". With ``degree=1`` they are the weights
+        with which the plane is fitted, so ``W @ y`` is still the estimate of degree 0.
 
         Parameters
         ----------

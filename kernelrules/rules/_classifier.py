@@ -116,7 +116,8 @@ class KernelRuleClassifier(ClassifierMixin, KernelRule):
 
     @property
     def _first(self) -> Floats:
-        return np.eye(1, len(self.classes_))[0]
+        present = self._rows.summary().sums > 0
+        return np.eye(1, len(self.classes_), int(present.argmax()))[0]
 
     @all_or_nothing
     def fit(

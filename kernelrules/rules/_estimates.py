@@ -14,6 +14,7 @@ _TIE = 2.0**-49
 _FIXED_PLANE, _FIXED_DIRECTION = 1e-12, 1e-6
 #: Queries are taken in batches, so that no array of a batch has many more values than this.
 _BATCH_VALUES = 1 << 21
+_PLANE_WORK = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,13 @@ class Estimates:
         leverage = 1 / np.maximum(totals[..., 0], 1e-300)
         if self.linear:
             means = (sums / totals).reshape(-1, sums.shape[-1])
-            fitted, distance = _local_linear(means, self.n_features, self.n_targets)
+            # In parts of a few milliseconds, between which Ctrl-C is noticed.
+            n_parts = min(len(means), 1 + len(means) * self.n_features**3 // _PLANE_WORK)
+            parts = [
+                _local_linear(part, self.n_features, self.n_targets)
+                for part in np.array_split(means, n_parts)
+            ]
+            fitted, distance = map(np.concatenate, zip(*parts, strict=True))
             leverage *= 1 + np.minimum(distance, 1e6).reshape(leverage.shape)
             return fitted.reshape(*leverage.shape, -1), leverage
         if not self.n_classes:

@@ -9,16 +9,16 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from .._engine.distinct import distinct_rows
 from .._solvers.shards import stack_rows
-from .._typing import Floats, Indices, Mask, Matrix
+from .._typing import Floats, Indices, Matrix
 
-# Data with no more distinct rows than this, a good share of them repeated this often, is
-# discrete: a query will equal a training row, so a row's other copies may vote for it.
-_DISCRETE_ROWS = 128
-_DISCRETE_SHARE = 0.2
-_HEAVY_COPIES = 5
+#: Data with no more distinct rows than this is discrete if this share has this many copies.
+_FEW_ROWS, _HEAVY_SHARE, _HEAVY_COPIES = 128, 0.2, 5
+#: Equal targets, which are at most 2 in size, have less variance than this after rounding.
+_NO_VARIANCE = 1e-20
 
 
 def class_quotas(class_weights: Floats, size: int) -> Indices:
@@ -78,9 +78,33 @@ class Holdout:
         whole = Holdout(*map(stack_rows, columns))
         return whole[lowest_hashes(whole.hashes, whole.labels, quotas)].merged()
 
-    def whole_rows(self) -> Mask:
-        """Which entries are left out with all their copies. The rest go a unit at a time."""
+    def units(self, as_table: bool = False) -> Floats:
+        """The vote of one copy of each entry, or 0 where the whole row is left out together.
+
+        A row's other copies may vote for it only in discrete data, where a query will equal a
+        training row. That is taken to be so for a few much repeated rows. With ``as_table`` it is
+        so for any number, if their values are discrete and they repeat unevenly.
+        """
         row = distinct_rows(self.X)[1]
-        heavy = np.bincount(row, self.copies) >= _HEAVY_COPIES
-        discrete = len(heavy) <= _DISCRETE_ROWS and heavy.mean() >= _DISCRETE_SHARE
-        return ~heavy[row] if discrete else np.ones(len(row), dtype=bool)
+        copies, counted = np.bincount(row, self.copies), (self.copies % 1 == 0).all()
+        few, unit = len(copies) <= _FEW_ROWS, 1.0
+        if as_table:
+            if not few:  # A factor that all rows share says nothing about the queries.
+                unit = np.gcd.reduce(_integers(self.copies)) if counted else copies.min()
+            repeated = copies >= 2 * unit
+            discrete = 2 * copies[repeated].sum() >= copies.sum() and self._has_levels()
+        else:
+            # Fractional weights count as copies only if some row has been seen with two targets.
+            varied = len(copies) < len(row) or self.variances.max() > _NO_VARIANCE
+            repeated = copies >= _HEAVY_COPIES
+            discrete = few and repeated.mean() >= _HEAVY_SHARE and (counted or varied)
+        return self.weights / np.maximum(self.copies / unit, 1) * (repeated[row] & discrete)
+
+    def _has_levels(self) -> bool:
+        """Whether the values are whole numbers, or are mostly shared among the rows."""
+        values = self.X.data if sparse.issparse(self.X) else self.X
+        return bool((values % 1 == 0).all() or 2 * len(np.unique(values)) <= values.size)
+
+
+def _integers(copies: Floats) -> NDArray[np.int64]:
+    return np.minimum(copies, 2.0**62).astype(np.int64)

@@ -4,9 +4,10 @@ from copy import copy
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from .._shape import Shape
-from .._typing import Floats
+from .._typing import Floats, Mask
 from ..kernels import Kernel
 from ._estimates import Estimates
 from ._holdout import class_quotas
@@ -17,6 +18,8 @@ from ._votes import Advance, Request, Voters
 _ROUGH, _FINE, _FEW_ROWS = (0.01, 1e-5), (1e-9, 1e-14), 500
 #: Rows whose nearest neighbours set the scale of the data.
 _SCALE_SAMPLE = 192
+#: The middle 90% of a normal distribution spans this many standard deviations.
+_NORMAL_RANGE = 3.29
 
 
 class LeaveOneOut:
@@ -39,14 +42,32 @@ class LeaveOneOut:
         self.summary = rows.summary()
         class_weights = self.summary.sums[: max(1, estimates.n_classes)]
         sample = self.sample = rows.holdout(self.summary, class_quotas(class_weights, size))
-        self.whole = sample.whole_rows()
         drawn = np.bincount(sample.labels, sample.weights, len(class_weights))
         #: Each class counts as it does in all the data, however much of it was drawn.
         self.shares = sample.weights / drawn[sample.labels] * class_weights[sample.labels]
         self.shares /= self.shares.sum()
         #: The vote of the unit that is left out, where its other copies stay in.
-        self.units = np.where(self.whole, 0, sample.weights / np.maximum(sample.copies, 1))
+        self.units = sample.units()
         self.prior = estimates.flat().read(self.summary.sums)[0]
+
+    @property
+    def whole(self) -> Mask:
+        """Which entries are left out with all their copies."""
+        return self.units == 0
+
+    def treat_as_table(self) -> bool:
+        """Let copies vote for each other if the rows can be a table's. Say if that is a change."""
+        units = self.sample.units(as_table=True)
+        if changed := bool(units.any() and not self.units.any()):
+            self.units = units
+        return changed
+
+    def bulk_spread(self) -> Floats:
+        """Each feature's spread without its outliers, where the sample shows one."""
+        if sparse.issparse(self.sample.X):
+            return self.summary.spread
+        widths = np.ptp(np.quantile(self.sample.X, [0.05, 0.95], axis=0), axis=0) / _NORMAL_RANGE
+        return np.where(widths > 0, widths, self.summary.spread)
 
     @property
     def _precision(self) -> tuple[float, float]:

@@ -1,10 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
 import reference
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from kernelrules import KernelRuleClassifier, KernelRuleRegressor
+from kernelrules import KernelRuleClassifier, KernelRuleRegressor, gram
 from kernelrules.kernels import Gaussian, RadialKernel
 from kernelrules.rules._leave_one_out import LeaveOneOut
 
@@ -56,7 +57,7 @@ def test_discrete_rows_are_left_out_a_unit_at_a_time(rng, Rule):
 @pytest.mark.parametrize("Rule", [KernelRuleClassifier, KernelRuleRegressor])
 def test_the_gradient_is_the_slope_of_the_loss(build, rng, discrete, form, Rule):
     X, y = overlapping(rng, 600, 3)
-    X = np.clip(np.round(X), -1, 1) if discrete else X
+    X = np.clip(np.round(X), -1, 1) if discrete else X * (abs(X) > 0.3)
     rule = Rule(bandwidth=1).fit(form(X), y, rng.uniform(1, 2, 600))
     loo, h = (
         LeaveOneOut(rule._rows, rule._estimates, None, 1000, 1, None),
@@ -160,3 +161,57 @@ def test_irrelevant_features_stop_counting(rng, kernel, n, d):
     rule = KernelRuleClassifier(kernel=kernel, bandwidth="loo-per-feature").fit(X[:n], y[:n])
     assert rule.score(X[n:], y[n:]) > 0.95
     assert np.median(rule.bandwidth_[2:]) > 10 * rule.bandwidth_[:2].max()
+
+
+@pytest.mark.parametrize("bits", [8, 10])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_parity_of_many_bits(rng, bits, form):
+    X = rng.integers(0, 2, (4000, bits))
+    y = X.sum(axis=1) % 2
+    assert KernelRuleClassifier().fit(form(0.3 * X), y).score(form(0.3 * X), y) == 1
+
+
+def test_a_table_of_many_arbitrary_values(rng):
+    X = rng.zipf(1.3, (6000, 1)) % 300
+    y = rng.normal(size=300)[X[:, 0]] + 0.1 * rng.normal(size=6000)
+    rule = KernelRuleRegressor().fit(X[:5000], y[:5000])
+    assert rule.score(X[5000:], y[5000:]) > 0.95
+    repeated = KernelRuleRegressor().fit(X[:5000], y[:5000], np.full(5000, 20))
+    assert_allclose(repeated.bandwidth_, rule.bandwidth_)
+
+
+def test_noise_is_no_table_when_evenly_repeated_or_continuous(rng):
+    X, y = rng.normal(size=(400, 4)), rng.normal(size=400)
+    for rows, weights in [(np.round(30 * X), np.full(400, 20)), (X, rng.integers(2, 9, 400))]:
+        assert KernelRuleRegressor().fit(rows, y, weights).score(rows, y) < 0.3
+
+
+def test_fractional_weights_on_few_rows_are_not_copies(rng):
+    (X, y), weights = overlapping(rng, 100), rng.uniform(0.5, 1.5, 100)
+    found = [KernelRuleClassifier().fit(X, y, k * weights).bandwidth_ for k in (1, 1000)]
+    assert_allclose(*found)
+
+
+def test_per_feature_bandwidths_survive_an_outlier(rng):
+    Z = rng.normal(size=(2000, 2))
+    X, y = Z * [1, 1000], Z[:, 0] * Z[:, 1] > 0
+    X[0, 0] = 1e5
+    rule = KernelRuleClassifier(bandwidth="loo-per-feature").fit(X[:1000], y[:1000])
+    assert rule.score(X[1000:], y[1000:]) > 0.96
+
+
+@pytest.mark.parametrize("bandwidth", ["loo", "rate"])
+def test_spreads_that_underflow_are_refused(rng, bandwidth):
+    X, y = overlapping(rng, 50)
+    with pytest.raises(ValueError, match="Rescale the features"):
+        KernelRuleClassifier(bandwidth=bandwidth).fit(1e-170 * X, y)
+
+
+def test_labels_out_of_order_are_refused(rng):
+    X, y = overlapping(rng, 50)
+    frame, h = pd.DataFrame(X, columns=["a", "b"]), pd.Series({"a": 1.0, "b": 2.0})
+    assert KernelRuleClassifier(bandwidth=h).fit(frame, y).bandwidth_.tolist() == [1, 2]
+    with pytest.raises(ValueError, match="bandwidth is labelled"):
+        KernelRuleClassifier(bandwidth=h[::-1]).fit(frame, y)
+    with pytest.raises(ValueError, match="Y is labelled"):
+        gram(frame, frame[["b", "a"]])

@@ -165,3 +165,8 @@ def test_a_model_keeps_its_own_rows(rng):
     before = rule.predict_proba(Q)
     X[:] = 0
     assert_array_equal(rule.predict_proba(Q), before)
+
+
+def test_the_first_class_is_one_that_has_weight():
+    rule = KernelRuleClassifier(kernel="uniform", bandwidth=1, empty_window="first")
+    assert rule.fit([[0], [1], [2]], [0, 1, 2], [0, 1, 1]).predict([[9]]) == 1
