@@ -7,7 +7,8 @@ from cpython.pycapsule cimport PyCapsule_New
 # Set out[i] = profile(sqrt(r2[i])) for 0 <= i < n, and return 0. Any other status is a failure.
 #
 # `r2` holds squared distances, already divided by the squared width. They are never negative or
-# NaN, and may be infinite or beyond the kernel's `support`: what is written for those is ignored.
+# NaN. They may lie beyond the kernel's `support`, where the value must be 0. They may be infinite,
+# and what is written for those is ignored.
 # The two arrays do not overlap, and are valid only during the call. The function is called
 # without the GIL, from several threads at once, so it must not change `user_data`.
 ctypedef int (*profile_function)(

@@ -118,7 +118,15 @@ def register_kernel(name: str, kernel_class: type[Kernel]) -> None:
 
 def resolve_kernel(kernel: Any) -> Kernel:
     """An estimator's ``kernel`` as an object of its own, which later changes do not reach."""
-    return as_kernel(kernel) if isinstance(kernel, str) else copy.deepcopy(as_kernel(kernel))
+    if isinstance(kernel, str):
+        return get_kernel(kernel)
+    try:
+        return copy.deepcopy(as_kernel(kernel))
+    except TypeError as error:
+        raise kernel._failure(
+            f"it cannot be copied: {error}. Keep only what pickles in its attributes, and make "
+            "anything else inside the method that needs it."
+        ) from error
 
 
 def as_kernel(kernel: Any) -> Kernel:

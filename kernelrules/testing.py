@@ -15,7 +15,7 @@ from ._shape import Shape
 from ._typing import Floats
 from ._validation import check_number
 from .checks import CheckReport, check_mercer, check_regularity
-from .checks._pairwise import as_rows, sample_rows, take_rows
+from .checks._pairwise import as_rows, sample_rows
 from .kernels import Kernel, PairwiseKernel, RadialKernel
 from .kernels._base import count_rows
 from .registry import resolve_kernel
@@ -145,7 +145,7 @@ def _check_values(kernel: Kernel, twins: dict[str, Kernel], rows: Any) -> None:
         same(twin._evaluate(rows, rows), G, f"gives other values once it is {way}")
     order = np.random.default_rng(0).permutation(count_rows(rows))
     for i, j in [(order[:1], order[-1:]), (order[:3], order[::2]), (order, order[:1])]:
-        block = kernel._evaluate(take_rows(rows, i), take_rows(rows, j))
+        block = kernel._evaluate(rows[i], rows[j])
         same(block, G[np.ix_(i, j)], "gives values that depend on the other rows of a block")
     same(gram(rows, kernel=kernel), G, "gives other values through the engine")
     if isinstance(kernel, RadialKernel):

@@ -145,6 +145,7 @@ PROFILES = {
     "narrow flaw": (lambda r: 0.01 * np.exp(-((r * 1e6) ** 3)) + gauss(r), 0, ALL),
     "wide flaw": (lambda r: gauss(r) + 1e-3 * plus(1 - (r / 1e6) ** 2), None, ALL),
     "narrow triangle": (lambda r: plus(1 - r * 1e5) + gauss(r), 1, ALL),
+    "narrow askey": (lambda r: 0.1 * plus(1 - r) ** 2 + gauss(r / 1e5), 3, ALL),
     "difference": (lambda r: gauss(r) - 2e-3 * gauss(r / 10), 2, "i"),
     "far dip": (lambda r: gauss(r) - 1e-3 * gauss((r - 20) * 10), 0, "i"),
     "near dip": (lambda r: gauss(r) - 2 * gauss((r - 0.01) * 2e3), 0, "i"),
@@ -171,6 +172,7 @@ PROFILES = {
     "float32 cauchy": (single(lambda r: 1 / (1 + r * r)), ALL, 1),
     "float32 wendland": (single(lambda r: plus(1 - r) ** 4 * (4 * r + 1)), 3, ALL),
     "float32 powered 3": (single(lambda r: np.exp(-(r**3))), 0, ALL),
+    "float32 cos": (single(np.cos), 1, "i"),
     "rounded gaussian": (lambda r: gauss(r).round(8), ALL, ALL),
 }  # fmt: skip
 

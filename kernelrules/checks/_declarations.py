@@ -75,10 +75,17 @@ def _compare(
     size = np.abs(f)
     scale = min(ray.height, 1e6 * abs(ray.origin) or np.inf)
     error = np.nan_to_num(np.abs(other - f), nan=np.inf)
-    wrong: Mask = error > 1e-10 * size + 10 * ray.rounding * scale
+    # Far out on a wave, the last bit of r matters too.
+    rounding = 10 * ray.rounding + 1e-14 * r / max(ray.widths)
+    wrong: Mask = error > 1e-10 * size + rounding * scale
     # A profile that gets this small does not cancel, so its small values are accurate.
     if ((size > 0) & (size < 1e-100 * scale)).any():
-        wrong |= error > 1e-3 * size + max(1e-280 * scale, 1e-290)
+        faint = error > 1e-3 * size + max(1e-280 * scale, 1e-290)
+        lost = faint & (f == 0)
+        # The profile may be the one at fault, if it ends in x / ∞.
+        if lost.any() and ray.overflows(r[lost][0]):
+            faint &= ~lost
+        wrong |= faint
     if wrong.any():
         at = np.where(wrong, error, -1).argmax()
         evidence = f"at r = {r[at]:.9g}, {name} gives {other[at]:.12g} where K is {f[at]:.12g}"

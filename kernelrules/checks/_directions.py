@@ -1,14 +1,26 @@
 """The rays along which a window is surveyed, and a cloud of points between them."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from .._typing import Floats
 from ._ray import Ray, window_at
+from ._reports import CheckReport, embed
 
 #: About this many coordinates go into the survey of one window.
 _BUDGET = 2e7
+#: A ridge is followed for this many widths. Its direction is too inexact to go much further.
+_RIDGE = 1e6
+#: A quadratic form takes a bisection for each of its entries.
+_MOST_FITTED = 32
+
+#: The report in place of a refutation that `Star.doubts`.
+CANCELS = CheckReport(
+    "undecided",
+    "K's formula cancels where a coordinate is close to zero, and a violation was found there.",
+)
 
 
 class Star:
@@ -18,6 +30,7 @@ class Star:
     ----------
     axes : up to eight rays along coordinate axes, the most unusual ones among them.
     rays : every ray, with its span: the dimension of the subspace in which it is generic.
+    distinct : the rays, without those that repeat the values of an earlier one.
     cloud, values : points around the origin at the window's widths, and K there.
     """
 
@@ -27,6 +40,7 @@ class Star:
         self._density = int(np.clip(_BUDGET / (dim * 400 * 24), 4, 32)) // 2 * 2
         self._random = np.random.default_rng(0)
         self.rays: list[tuple[Ray, int]] = []
+        self.distinct: list[tuple[Ray, int]] = []
         lengths, chosen = self._screen_axes(self._add(self._axis(0), 1))
         self.axes = [self.rays[0][0]] + [self._add(self._axis(i), 1) for i in chosen[1:]]
         lengths[chosen] = [ray.widths[0] for ray in self.axes]
@@ -59,21 +73,63 @@ class Star:
             if np.linalg.norm(best) > 1e-6 * start:
                 self._add(best, 1)
 
-    def quadratic_form(self) -> Floats | None:
-        """The matrix A, if K(u) is the first axis's function of √(uᵀAu)."""
-        first, cloud = self.axes[0], self.cloud[:256]
+    def doubts(self, offset: Floats) -> bool:
+        """Whether one coordinate is so small that K's formula cancels in it, as on the axes."""
+        floor = max((ray.r[0] for ray in self.axes if ray.cancels), default=0)
+        return bool(((offset != 0) & (np.abs(offset) < floor)).any())
+
+    def has_a_ridge(self) -> bool:
+        """Whether K seems constant along a line, as when it first projects onto a subspace."""
+        if self.dim == 1:
+            return False
+        form = self.quadratic_form(self.dim)
+        if form is not None and (is_singular(form) or self.noise < 1e-12):
+            return is_singular(form)
+        size = self.axes[0].widths[0]
+        for line in (np.full(self.dim, size), *self._across_gradients()):
+            askew = line * (1 + 1e-2 * self._random.normal(size=self.dim))
+            on, off = window_at(self.kernel, _RIDGE * np.array([line, askew])) / self.axes[0].origin
+            if on > 0.5 and off < 1e-3:
+                return True
+        return False
+
+    def _across_gradients(self) -> Iterator[Floats]:
+        """The direction most nearly at right angles to K's gradient everywhere, if it has one."""
+        share = self.values / self.height
+        count = min(2 * self.dim + 8, int(_BUDGET / 2 / self.dim**2))
+        points = self.cloud[(share > 0.02) & (share < 0.9) & self.cloud.all(axis=1)][:count]
+        if len(points) < 2:
+            return
+        units = np.abs(points).mean(axis=0)
+        steps = np.diag(1e-5 * units)
+        slopes = np.array(
+            [window_at(self.kernel, u + steps) - window_at(self.kernel, u - steps) for u in points]
+        )
+        if not np.isfinite(slopes).all() or not slopes.any():
+            return
+        # A step across a kink spoils a gradient, so the worst fitting points are dropped once.
+        line = np.linalg.svd(slopes)[2][-1]
+        misfit = np.abs(slopes @ line)
+        yield units * line
+        yield units * np.linalg.svd(slopes[misfit <= np.quantile(misfit, 0.8)])[2][-1]
+
+    def quadratic_form(self, span: int) -> Floats | None:
+        """A, if on the first ``span`` axes K(u) is the first axis's function of √(uᵀAu)."""
+        first = self.axes[0]
+        cloud = self.cloud[:256, :span] * np.sqrt(self.dim / span)
+        values = window_at(self.kernel, embed(cloud, self.dim))
         tolerance = (1e-7 + 100 * self.noise) * self.height
 
         def fits(form: Floats) -> bool:
             radial = first(np.sqrt(np.abs(((cloud @ form) * cloud).sum(axis=1))))
-            return bool(np.abs(radial - self.values[:256]).max() <= tolerance)
+            return bool(np.abs(radial - values).max() <= tolerance)
 
-        if fits(form := np.eye(self.dim)):
+        if fits(form := np.eye(span)):
             return form
-        if self.dim > 32:
+        if span > _MOST_FITTED:
             return None
         lengths = self._reach(form, first.widths[0])
-        i, j = np.triu_indices(self.dim, 1)
+        i, j = np.triu_indices(span, 1)
         axes = np.diag(lengths)
         form[i, j] = form[j, i] = self._reach(axes[i] + axes[j], 1) ** -2 / 2 - 1
         form *= np.outer(lengths[0] / lengths, lengths[0] / lengths)
@@ -82,6 +138,7 @@ class Star:
     def _reach(self, directions: Floats, guess: float) -> Floats:
         """The multiple of each direction at which K first falls to one level, by bisection."""
         first = self.axes[0]
+        directions = embed(directions, self.dim)
         level = first.origin - 0.3 * (first.origin - first.f.min())
 
         def below(logs: Any) -> Any:
@@ -98,7 +155,20 @@ class Star:
 
     def _add(self, direction: Floats, span: int) -> Ray:
         direction = direction / np.abs(direction).max()
-        ray = Ray(self.kernel, direction / np.linalg.norm(direction), self._density)
+        direction /= np.linalg.norm(direction)
+        # Most windows treat all features alike, and one survey then serves several rays.
+        twins = (
+            ray.turned(direction)
+            for ray, its_span in self.distinct
+            if its_span == span == 1
+            and np.count_nonzero(ray.point(1, None)) == np.count_nonzero(direction)
+        )
+        ray = next(filter(None, twins), None)
+        if ray is None:
+            # The first survey is close enough to tell cancellation from a real jump.
+            density = max(self._density, 4 if self.rays or self.dim > 1000 else 16)
+            ray = Ray(self.kernel, direction, density)
+            self.distinct.append((ray, span))
         self.rays.append((ray, span))
         return ray
 

@@ -110,13 +110,15 @@ class Transforms:
     def __init__(self, ray: Ray) -> None:
         self._ray = ray
         self._rules: dict[tuple[float, int], _Rule] = {}
-        steps = {round(np.log(width) / np.log(3)) + i for width in ray.widths for i in range(-1, 6)}
+        centres = {round(np.log(width) / np.log(3)) for width in ray.widths}
+        steps = {centre + i for centre in centres for i in range(-1, 6)}
         # A faint negative tail outweighs the body only far beyond every width.
         heavy = -ray.f > ray.height * np.maximum(1e3 * max(ray.widths) / ray.r, ray.rounding)
         if heavy.any() and (ray.f[heavy.argmax() :] <= 0).all():
             steps.add(round(np.log(ray.r[heavy.argmax()]) / np.log(3)))
-        reaches = 3.0 ** np.array(sorted(steps, reverse=True))
+        reaches = np.array([3.0**step for step in sorted(steps, reverse=True)])
         self._reaches = reaches[np.isfinite(ray.trusted(1.1 * reaches))].tolist()
+        self._wide = {*self._reaches[:3:2], *(3.0 ** (c + i) for c in centres for i in (3, 5))}
 
     def dip(self, dim: int, *, thorough: bool) -> Dip | None:
         """A frequency at which the transform in this dimension is negative beyond doubt."""
@@ -126,7 +128,9 @@ class Transforms:
         low, *high = _BANDS
         trials = [(*integral, low) for integral in whole + damped]
         if thorough and dim <= 13:
-            trials += [(*integral, band) for band in high for integral in whole + damped[:3:2]]
+            # Each width has its own ripple, which only a Gaussian far wider than it leaves whole.
+            wide = [(reach, cover) for reach in self._reaches if reach in self._wide]
+            trials += [(*integral, band) for band in high for integral in whole + wide]
         return next(filter(None, (self._dip(dim, *trial) for trial in trials)), None)
 
     def _dip(self, dim: int, reach: float, steepness: float, panels: int) -> Dip | None:

@@ -10,11 +10,11 @@ from .._typing import Floats
 from ..kernels import RadialKernel
 from ..kernels._base import KernelFailure
 from ._declarations import survey_radial
-from ._directions import Star, is_singular
+from ._directions import CANCELS, Star, is_singular
 from ._fourier import HIGHEST_DIMENSION, Dip, Transforms, looks_like_a_gaussian_mixture
 from ._lattice import Lattices, Violation
 from ._ray import Ray, peaks, window_at
-from .reports import CheckReport, MercerWitness, embed, not_finite, not_positive, not_symmetric
+from ._reports import CheckReport, MercerWitness, embed, not_finite, not_positive, not_symmetric
 
 #: A kernel refuted in one dimension is refuted in all higher ones, and most clearly in a low one.
 _LADDER = (3, 5, 8, 13, 24, 48)
@@ -22,6 +22,7 @@ _LADDER = (3, 5, 8, 13, 24, 48)
 _SIDES = {2: (10, 32), 3: (5, 12), 4: (6,), 5: (4,), 6: (3,), 8: (2,)}
 #: About this many coordinates go into the lattices of one window.
 _BUDGET = 4e7
+_ZERO = CheckReport("passed", "K is zero wherever it was evaluated.")
 _NONE_FOUND = "No Gram matrix was found that is not symmetric and positive semi-definite."
 
 
@@ -43,7 +44,7 @@ def search(kernel: Any, dim: int | None) -> CheckReport:
         if not report.ok:
             return report
     if not reports:
-        raise KernelFailure(f"{failures[0]} Pass the dim that it is written for.") from failures[0]
+        raise failures[0].advised("Pass the dim that it is written for.") from failures[0]
     return replace(report, searched=f"dimensions {list(reports)} only; {report.searched}")
 
 
@@ -98,8 +99,9 @@ def _ladder(widths: Iterable[float], low: float, high: float, per_decade: float)
     return 10 ** ((np.unique(np.concatenate(steps)) + 0.2371) / per_decade)
 
 
-def _lattices(ray: Ray, dim: int) -> Lattices:
-    return Lattices(lambda at: ray.trusted(np.linalg.norm(at, axis=1)), dim, ray.height, ray.noise)
+def _lattices(ray: Ray, dim: int, noise: float = 0) -> Lattices:
+    noise = max(noise, ray.noise)
+    return Lattices(lambda at: ray.trusted(np.linalg.norm(at, axis=1)), dim, ray.height, noise)
 
 
 def _on_a_line(ray: Ray, effort: float) -> Iterator[Violation | None]:
@@ -109,7 +111,8 @@ def _on_a_line(ray: Ray, effort: float) -> Iterator[Violation | None]:
         yield line.waves(512, _ladder(ray.widths, 3e-3, 3, 4 * effort))
     if effort >= 1:
         for place, step in _sharp_features(ray):
-            yield line.across(place, step)
+            # Far out on a wave, the rounding of r itself makes steps that look like jumps.
+            yield _lattices(ray, 1, ray.noise_at(place)).across(place, step)
 
 
 def _sharp_features(ray: Ray) -> Iterator[tuple[float, float]]:
@@ -140,7 +143,7 @@ def _near_dip(ray: Ray, dim: int, dip: Dip) -> Iterator[Violation | None]:
 
 def _radial(ray: Ray, dim: int | None) -> CheckReport:
     if not ray.height:
-        return CheckReport("passed", "K is zero wherever it was evaluated.")
+        return _ZERO
     found = _strongest(_on_a_line(ray, 1), ray.height)
     if found:
         return not_positive(embed(found.points, dim), found.coefficients, found.value)
@@ -186,13 +189,16 @@ def _by_fourier(ray: Ray, dim: int | None) -> CheckReport:
 
 def _window(kernel: Any, dim: int) -> CheckReport:
     star = Star(kernel, dim, both_ways=False)
-    rays = [ray for ray, _ in star.rays]
+    rays = [ray for ray, _ in star.distinct]
     report = (
         next(filter(None, (_finite(ray, dim) for ray in rays)), None)
         or _symmetric(star)
         or next(filter(None, (_bounded(ray, dim) for ray in rays)), None)
         or _positive(star)
     )
+    points = getattr(report.witness, "points", None)
+    if points is not None and star.doubts(points[1] - points[0]):
+        report = CANCELS
     return replace(report, searched=star.searched() + report.searched)
 
 
@@ -217,20 +223,30 @@ def _symmetric(star: Star) -> CheckReport | None:
 
 def _positive(star: Star) -> CheckReport:
     if not star.height:
-        return CheckReport("passed", "K is zero wherever it was evaluated.")
+        return _ZERO
     if found := _strongest(_in_slices(star), star.height):
         return not_positive(found.points, found.coefficients, found.value)
     searched = "; lattices on those lines and in slices through the origin"
-    form = star.quadratic_form()
+    if report := _as_radial(star, star.dim):
+        return report
+    # A Mercer kernel is Mercer on every subspace, and a small one is quicker to fit.
+    span = int(np.clip(np.sqrt(5e4 / star.dim), 4, 24))
+    if span < star.dim and (report := _as_radial(star, span)) and report.verdict == "refuted":
+        return report
+    return CheckReport("passed", _NONE_FOUND, searched=searched)
+
+
+def _as_radial(star: Star, span: int) -> CheckReport | None:
+    """The Fourier test on the first ``span`` axes, if a linear map makes K radial there."""
+    form = star.quadratic_form(span)
     if form is None or is_singular(form):
-        return CheckReport("passed", _NONE_FOUND, searched=searched)
-    # The window is a radial kernel after a linear map, so the Fourier test applies.
-    report = _by_fourier(star.axes[0], star.dim)
+        return None
+    report = _by_fourier(star.axes[0], span)
     witness: Any = report.witness
     if witness and witness.points is not None:
         points = np.linalg.solve(np.linalg.cholesky(form).T, witness.points.T).T
-        return replace(report, witness=replace(witness, points=points))
-    if witness and not np.allclose(form, np.eye(star.dim)):
+        return replace(report, witness=replace(witness, points=embed(points, star.dim)))
+    if witness and not np.allclose(form, np.eye(span)):
         reason = (
             " K is a linear image of the radial kernel along its first axis, which has this dip."
         )
@@ -240,7 +256,7 @@ def _positive(star: Star) -> CheckReport:
 
 def _in_slices(star: Star) -> Iterator[Violation | None]:
     """Lattices on each ray, then in the subspaces that the axes and the generic rays span."""
-    rays = [ray for ray, _ in star.rays if ray.height]
+    rays = [ray for ray, _ in star.distinct if ray.height]
     for ray in rays:
         effort = 1 if star.dim == 1 else 0.5 if star.dim <= 16 else 0.25
         for line in filter(None, _on_a_line(ray, effort)):
@@ -261,5 +277,7 @@ def _in_slices(star: Star) -> Iterator[Violation | None]:
             cost = (2 * side - 1) ** len(basis) * (star.dim + 12)
             count = int(min(_BUDGET / len(slices) / 2 / cost, 40))
             spacings = np.geomspace(0.3 / side, 2.1, count if count >= 4 else 0)
+            if count < 4 and len(basis) == 3:  # Any norm is fine in a plane: three axes tell.
+                spacings = np.array([1.5 / side])
             if found := lattices.waves(side, spacings):
                 yield found._replace(points=found.points @ basis)

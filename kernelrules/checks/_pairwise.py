@@ -9,13 +9,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.metrics.pairwise import euclidean_distances
 
 from .._typing import Floats, Indices
+from .._validation import check_objects
 from ..kernels import Kernel
 from ..kernels._base import KernelFailure, count_rows
-from .reports import CheckReport, not_finite, not_positive, not_symmetric
+from ._reports import CheckReport, not_finite, not_positive, not_symmetric
 
 #: The size of the sample. A kernel of objects usually costs a Python call for each pair.
 _VECTORS, _OBJECTS = 200, 64
@@ -23,20 +23,9 @@ _PASSED = "Every Gram matrix tried was symmetric and positive semi-definite."
 
 
 def as_rows(X: Any) -> tuple[Any, int | None]:
-    """Vectors as an array or CSR, with their number of features; other objects as they are."""
-    if isinstance(X, str) or not (sparse.issparse(X) or hasattr(X, "__len__")):
-        raise ValueError(f"X must be an array or a sequence of objects, got {type(X).__name__}.")
-    if not count_rows(X):
-        raise ValueError("X has no rows.")
-    if sparse.issparse(X):
-        return X.tocsr(), X.shape[1]
-    try:
-        rows = np.asarray(X)
-        if rows.ndim == 2 and (rows.dtype.kind in "biuf" or hasattr(X, "columns")):
-            return rows.astype(np.float64, copy=False), rows.shape[1]
-    except (TypeError, ValueError):  # Ragged, or not numbers.
-        pass
-    return (np.asarray(X) if hasattr(X, "shape") else list(X)), None
+    """Rows as an estimator would hand them to the kernel, and their number of features, if any."""
+    rows = check_objects(X)
+    return rows, rows.shape[1] if _is_vectors(rows) else None
 
 
 def search(kernel: Kernel, dim: int | None, X: Any) -> CheckReport:
@@ -52,7 +41,7 @@ def search(kernel: Kernel, dim: int | None, X: Any) -> CheckReport:
     try:
         reports = [_examine(kernel, points) for d in dims for points in _generated(d)]
     except KernelFailure as failure:
-        raise KernelFailure(f"{failure} It was given vectors: pass sample rows as X.") from failure
+        raise failure.advised("It was given vectors: pass sample rows as X.") from failure
     # Any kernel that grows overflows on large vectors, so that counts only if it is everywhere.
     refuted = [report for report in reports if report]
     if any(report is None or report.failed != "finite" for report in reports):
@@ -84,16 +73,11 @@ def _generated(dim: int) -> Iterator[Floats]:
 
 def sample_rows(X: Any) -> Any:
     """As many of the rows as a check can afford."""
-    return take_rows(X, _choose(X))
-
-
-def take_rows(X: Any, rows: Indices) -> Any:
-    """These rows of an array or a list."""
-    return [X[row] for row in rows] if isinstance(X, list) else X[rows]
+    return X[_choose(X)]
 
 
 def _is_vectors(X: Any) -> bool:
-    return not isinstance(X, list) and X.ndim == 2 and X.dtype.kind == "f"
+    return bool(X.ndim == 2)
 
 
 def _choose(X: Any) -> Indices:
@@ -114,7 +98,7 @@ def _examine(kernel: Kernel, points: Any) -> CheckReport | None:
     G = kernel._matrix(points, points, 1.0)
     if not np.isfinite(G).all():
         i, j = np.argwhere(~np.isfinite(G))[0]
-        return not_finite(take_rows(points, np.array([i, j])), G[i, j])
+        return not_finite(points[np.array([i, j])], G[i, j])
     top = np.abs(G).max()
     if not top > 1e-290:
         return None
@@ -131,7 +115,7 @@ def _examine(kernel: Kernel, points: Any) -> CheckReport | None:
     noise = _noise(kernel, points) / scale
     if skew.max() > 10 * precision * np.abs(H).max() + 10 * np.abs(noise).max():
         i, j = np.unravel_index(skew.argmax(), skew.shape)
-        return not_symmetric(take_rows(points, np.array([i, j])), G[i, j], G[j, i])
+        return not_symmetric(points[np.array([i, j])], G[i, j], G[j, i])
     doubt = precision * max(lowest[-1], 10) + 4 * np.linalg.norm(noise, 2)
     if lowest[0] >= -doubt:
         return None
@@ -144,7 +128,7 @@ def _examine(kernel: Kernel, points: Any) -> CheckReport | None:
             break
     c = part[:, 0] / sizes[rows] * sizes.min()
     c /= np.linalg.norm(c)
-    return not_positive(take_rows(points, rows), c, c @ G[np.ix_(rows, rows)] @ c)
+    return not_positive(points[rows], c, c @ G[np.ix_(rows, rows)] @ c)
 
 
 def _noise(kernel: Kernel, points: Any) -> Floats:

@@ -4,14 +4,17 @@ Every search starts here. The survey also decides which values to trust: a formu
 on paper can cancel near the origin or overflow far from it, and neither is evidence.
 """
 
+from __future__ import annotations
+
+import copy
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .._typing import Floats
+from .._typing import Floats, Mask
 from ..kernels._base import KernelFailure
-from .reports import embed
+from ._reports import embed
 
 #: Radii run from 10^-DECADES to 10^DECADES, where their squares still fit in a float64.
 DECADES = 150
@@ -30,6 +33,7 @@ class Ray:
     height : the largest finite |K|.
     widths : the radii around which K changes most, the main one first.
     noise : the usual rounding error of a value, as a share of the height.
+    cancels : whether the trusted radii start where they do because the formula cancels below.
     """
 
     def __init__(self, kernel: Any, direction: Floats | None = None, density: int = 128) -> None:
@@ -42,8 +46,11 @@ class Ray:
         self.r = 10.0 ** (steps / density)
         self.f = self._raw_or_nan(self.r)
         self.noise = float(np.finfo(float).eps)
-        self.residue = 0.0
+        self.cancels = False
+        self._residue = 0.0
         self._measure()
+        if self.height:  # A product of hundreds of densities can be too small to have many digits.
+            self.noise = max(self.noise, 4 * float(np.spacing(0.0)) / self.height)
         if 0 < abs(self.origin) < np.inf:
             self._drop_inner_overflow()
             self._drop_outer_overflow()
@@ -51,20 +58,28 @@ class Ray:
             self._measure()
         elif self.origin == 0:
             self._drop_outer_overflow()
-        self.noise = max(self.noise, self._measure_noise())
+        self.noise = max(self.noise, self.noise_at(np.outer(self.widths, [0.03, 0.2, 0.7, 2])))
         self._drop_residue()
         self._refine()
-        bad = self.r[~np.isfinite(self.f)]
-        self.fault: float | None = None
-        if not np.isfinite(self.origin):
-            self.fault = 0.0
-        elif len(bad):
-            self.fault = float(bad[np.abs(np.log(bad / self.widths[0])).argmin()])
+        self.fault = self.nearest(~np.isfinite(self.f)) if np.isfinite(self.origin) else 0.0
 
     @property
     def rounding(self) -> float:
         """The share of the height below which a value may be nothing but rounding."""
         return max(_RESOLUTION, 30 * self.noise)
+
+    def nearest(self, chosen: Mask) -> float | None:
+        """Of the chosen radii, the one closest to the main width."""
+        r = self.r[chosen]
+        return float(r[np.abs(np.log(r / self.widths[0])).argmin()]) if len(r) else None
+
+    def turned(self, direction: Floats) -> Ray | None:
+        """This survey for another direction, if K has the very same values there."""
+        other = copy.copy(self)
+        other.direction = direction
+        parts = slice(None, None, 16), slice(None)
+        same = all(np.array_equal(other._raw_or_nan(self.r[at]), self.f[at]) for at in parts)
+        return other if same else None
 
     def raw(self, r: Any) -> Floats:
         """The kernel's own values at these radii."""
@@ -201,7 +216,7 @@ class Ray:
                 level < 1e-2 * usual[: end + 1].max()
                 and level < 1e-3 * abs(self.f[at[end]]) / scale
             ):
-                self.noise = max(self.noise, level)
+                self.noise, self.cancels = max(self.noise, level), True
                 self._keep(slice(at[end], None))
                 return
 
@@ -216,9 +231,12 @@ class Ray:
             high, right = np.where(lower, middle, high), np.where(lower, value, right)
         return np.nan_to_num(np.abs(right - left), nan=0, posinf=0)
 
-    def _measure_noise(self) -> float:
-        """High differences of close values cancel the function and leave its rounding."""
-        centres = np.outer(self.widths, [0.03, 0.2, 0.7, 2]).reshape(-1, 1)
+    def noise_at(self, radii: Any) -> float:
+        """The largest rounding error around these radii, as a share of the height.
+
+        High differences of close values cancel the function and leave its rounding.
+        """
+        centres = np.reshape(radii, (-1, 1))
         coarse, fine = (self(centres * np.exp(step * np.arange(40))) for step in (2e-3, 1e-4))
         levels = [np.median(np.abs(np.diff(f, 8)), axis=1) / 75 for f in (coarse, fine)]
         # Repeated values mean that the fine step is below the rounding. Otherwise it is the
@@ -229,9 +247,9 @@ class Ray:
     def _drop_residue(self) -> None:
         """A constant tail at the level of rounding, as in cos(π/2·min(r, 1)), is zero."""
         last = abs(self.f[-1])
-        constant = np.ptp(self.f[-self.density // 2 :]) == 0
+        constant = np.ptp(self.f[-self.density // 2 :]) == 0 and abs(self.f[0]) != last
         if constant and last <= self.rounding * min(self.height, 1e6 * abs(self.origin)):
-            self.residue = float(last)
+            self._residue = float(last)
             self.f = np.where(np.abs(self.f) <= last, 0, self.f)
 
     def _refine(self) -> None:
@@ -241,7 +259,7 @@ class Ray:
         r = np.concatenate([reach * width * unit for width in self.widths for reach in (4, 64)])
         r = r[(r > self.r[0]) & (r < self.r[-1])]
         f = self.raw(r)
-        f[np.abs(f) <= self.residue] = 0
+        f[np.abs(f) <= self._residue] = 0
         self.r, order = np.unique(np.concatenate([self.r, r]), return_index=True)
         self.f = np.concatenate([self.f, f])[order]
         self.height = float(np.abs(self.f[np.isfinite(self.f)]).max(initial=self.height))

@@ -9,10 +9,10 @@ from scipy.special import gammaln, logsumexp
 from .._typing import Floats
 from ..kernels import RadialKernel
 from ._declarations import survey_radial
-from ._directions import Star, is_singular
+from ._directions import CANCELS, Star
 from ._ray import Ray, peaks
+from ._reports import CheckReport, RegularityWitness
 from ._tail import COMPACT, Tail, judge_tail
-from .reports import CheckReport, RegularityWitness
 
 
 def search(kernel: Any, dim: int) -> CheckReport:
@@ -22,10 +22,12 @@ def search(kernel: Any, dim: int) -> CheckReport:
         return replace(_judge([(ray, dim)], dim, None), searched=ray.searched())
     star = Star(kernel, dim, both_ways=True)
     star.follow_extremes()
-    report = _judge(star.rays, dim, star)
-    if report.ok and (form := star.quadratic_form()) is not None and is_singular(form):
-        reason = "K is a function of a quadratic form that seems singular, which would fail (iii)."
+    report = _judge(star.distinct, dim, star)
+    if report.ok and star.has_a_ridge():
+        reason = "K seems to be constant along a line through the origin, which would fail (iii)."
         report = replace(report, verdict="undecided", reason=reason)
+    elif isinstance(report.witness, RegularityWitness) and star.doubts(report.witness.point):
+        report = CANCELS
     return replace(report, searched=star.searched())
 
 
@@ -101,9 +103,9 @@ def _envelope_integral(ray: Ray, dim: int, radius: float, tail: Tail) -> str:
         return ""
     ball = dim / 2 * np.log(np.pi) - gammaln(dim / 2 + 1)
     exponent, fraction = divmod((logsumexp(terms) + ball) / np.log(10), 1)
-    return (
-        f". The envelope's integral is at most {np.ceil(10 ** (fraction + 1)) / 10}e{exponent:+.0f}"
-    )
+    digits = np.ceil(10 ** (fraction + 1)) / 10
+    bound = f"{digits * 10**exponent:g}" if abs(exponent) < 300 else f"{digits}e{exponent:+.0f}"
+    return f". The envelope's integral is at most {bound}"
 
 
 def _zoom(ray: Ray, sign: int) -> Floats:
@@ -131,8 +133,7 @@ def _negative(ray: Ray, rounding: float) -> float | None:
     if not ray.origin >= -rounding * ray.height:
         return 0.0
     if np.isnan(ray.f).any():
-        bad = ray.r[np.isnan(ray.f)]
-        return float(bad[np.abs(np.log(bad / ray.widths[0])).argmin()])
+        return ray.nearest(np.isnan(ray.f))
     # A kernel that grows without bound has no height, so compare with the values so far.
     so_far = np.maximum.accumulate(np.abs(np.nan_to_num(ray.f, posinf=0, neginf=0)))
     bounded = so_far[-1] > np.abs(ray.f[-1])

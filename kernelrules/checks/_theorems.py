@@ -5,7 +5,7 @@ import numpy as np
 from .. import kernels
 from .._typing import Floats
 from ..kernels import Kernel, RadialKernel
-from .reports import CheckReport, embed, not_positive
+from ._reports import CheckReport, embed, not_positive
 
 _MIXTURE = "It is a mixture of Gaussians, so it is Mercer in every dimension (Schoenberg)."
 _MERCER = {

@@ -13,7 +13,7 @@ from ..kernels._composite import Composite, Scaled, Sum
 from ..registry import as_kernel
 from . import _mercer, _pairwise, _regularity, _theorems
 from ._memory import remembered
-from .reports import CheckReport
+from ._reports import CheckReport
 
 #: A window takes every coordinate of every point, so a search in more dimensions is too slow.
 _MOST_WINDOW_DIMENSIONS = 4096

@@ -6,10 +6,11 @@ from typing import Any
 
 from .._saving import public_in
 from .._validation import check_option
-from ..kernels import Kernel, PairwiseKernel, Polynomial, Sigmoid, _CallableKernel
-from ._pairwise import as_rows
+from ..kernels import Kernel, Polynomial, Sigmoid, _CallableKernel
+from ._reports import CheckReport
 from ._verdicts import require_window, verdict
-from .reports import CheckReport
+
+__all__ = ["KernelCheckError", "KernelCheckWarning"]
 
 POLICIES = ("auto", "raise", "warn", "off")
 
@@ -75,7 +76,7 @@ def check_before_use(
     use : str
         What needs the kernel, such as "SVC".
     X : optional
-        The training rows. A pairwise kernel that is not built in is judged on a sample of them.
+        The validated training rows. A pairwise plugin is judged on a sample of them.
     lenient : bool
         "auto" only warns, as it always does for `Polynomial`, `Sigmoid` and bare callables.
 
@@ -88,8 +89,7 @@ def check_before_use(
         require_window(kernel, use)
     if policy == "off":
         return None
-    rows = as_rows(X)[0] if X is not None and isinstance(kernel, PairwiseKernel) else None
-    report = verdict(kernel, condition, dim, rows)
+    report = verdict(kernel, condition, dim, X)
     if report.ok:
         return report
     refuted = report.verdict == "refuted"

@@ -27,6 +27,10 @@ _WINDOW_BLOCK = 1 << 20
 class KernelFailure(ValueError):
     """A kernel's own code raised, or returned something unusable."""
 
+    def advised(self, advice: str) -> KernelFailure:
+        """The same failure, with one more sentence."""
+        return KernelFailure(f"{str(self).rstrip('.')}. {advice}")
+
 
 @lru_cache(maxsize=256)
 def _parameter_names(constructor: Callable[..., None]) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ import ctypes
 
 import numpy as np
 import pytest
-from known_kernels import gauss, plus
+from known_kernels import Profile, gauss, plus
 from scipy import LowLevelCallable
 
 from kernelrules import KernelRuleClassifier, RadialKernel, check_mercer, check_regularity
@@ -72,3 +72,9 @@ def test_true_declarations_pass(width):
         compiled_profile=compiled(lambda r2: triangle(np.sqrt(r2) / width) ** 2),
     )
     assert check_regularity(kernel, 3).verdict == "passed"
+
+
+def test_a_log_profile_may_outlast_a_profile_that_overflows():
+    kernel = Profile(lambda r: np.exp(r) / (1 + np.exp(r)) ** 2)
+    kernel.log_profile = lambda r: -r - 2 * np.log1p(np.exp(-r))
+    assert check_regularity(kernel, 2).ok

@@ -1,7 +1,9 @@
 """The check in ``fit``: its policies, its messages and its memory."""
 
 import pickle
+import threading
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
@@ -112,6 +114,51 @@ def test_a_change_inside_a_parameter_is_noticed():
     assert check_mercer(kernel, 1).ok
     power[0] = 3
     assert not check_mercer(kernel, 1).ok
+
+
+NOTEBOOK = """
+POWER = 2
+def raised(r, extra=0):
+    return r ** (POWER + extra)
+class Stable(RadialKernel):
+    extra = 0
+    def exponent(self, r):
+        return raised(r) * r**self.extra
+    def profile(self, r):
+        return np.exp(-self.exponent(r))
+"""
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "POWER = 3",
+        "Stable.extra = 1",
+        "Stable.exponent = lambda self, r: r**3",
+        "def raised(r): return r**3",
+        "raised.__defaults__ = (1,)",
+        "raised.__code__ = (lambda r, extra: r**3).__code__",
+    ],
+)
+def test_a_change_outside_the_parameters_is_noticed(change):
+    cells = {"__name__": "notebook", "np": np, "RadialKernel": RadialKernel}
+    exec(NOTEBOOK, cells)
+    assert check_mercer(cells["Stable"](), 1).ok
+    exec(change, cells)
+    assert check_mercer(cells["Stable"](), 1).verdict == "refuted"
+
+
+@pytest.mark.parametrize("wrap", [partial, np.vectorize])
+def test_a_kernel_that_does_not_pickle_is_remembered(wrap):
+    function = wrap(lambda r: 1 / (1 + r))
+    assert check_mercer(Profile(function), 1) is check_mercer(Profile(function), 1)
+
+
+def test_a_kernel_that_cannot_be_copied_is_named():
+    kernel = Tailed(3)
+    kernel.lock = threading.Lock()
+    with pytest.raises(ValueError, match="Tailed.*cannot be copied.*lock"):
+        KernelRuleClassifier(kernel=kernel).fit(X, y)
 
 
 def test_a_refutation_keeps_its_kernel_as_it_was_but_does_not_pickle_it():

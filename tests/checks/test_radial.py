@@ -125,3 +125,8 @@ def test_a_report_explains_itself_and_is_deterministic():
 def test_dim_is_a_positive_integer(check, dim):
     with pytest.raises(ValueError, match="dim must"):
         check("gaussian", dim)
+
+
+@pytest.mark.parametrize("width", [1.5928e7, 0.37, 41.0])
+def test_the_rounding_of_a_large_radius_is_no_jump(width):
+    assert_mercer(Profile(PROFILES["float32 cos"][0], width), 1, True)

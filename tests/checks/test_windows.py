@@ -3,12 +3,15 @@
 import numpy as np
 import pytest
 from known_kernels import (
+    PROFILES,
     WINDOWS,
     Pairwise,
     Window,
     assert_mercer,
     assert_regularity,
     confirm_mercer_witness,
+    norm,
+    plus,
 )
 from scipy import sparse
 from scipy.spatial.distance import cdist
@@ -96,3 +99,42 @@ def test_bad_arguments():
         check_mercer("linear", 3, X=np.eye(2))
     with pytest.raises(ValueError, match="pass sample rows as X"):
         check_mercer(Pairwise(lambda X, Y: [[x.count(y) for y in Y] for x in X]))
+
+
+def test_a_norm_that_fails_on_three_axes_is_found_among_many():
+    kernel = Window(lambda U: np.exp(-norm(U, 4)))
+    witness = check_mercer(kernel, 200).witness
+    points, c = witness.points[:, witness.points.any(axis=0)], witness.coefficients
+    assert c @ np.exp(-cdist(points, points, "minkowski", p=4)) @ c < -1e-6
+
+
+def test_a_stretched_radial_kernel_is_recognised_among_many_axes():
+    kernel = Window(lambda U: plus(1 - norm(U * np.linspace(1, 5, U.shape[-1]))) ** 2)
+    assert_mercer(kernel, 200, False)
+
+
+@pytest.mark.parametrize(("dim", "rank", "order"), [(4, 3, 1), (40, 39, 2), (200, 5, 2)])
+def test_a_window_of_a_projection_does_not_pass_as_regular(dim, rank, order, rng):
+    projection = rng.normal(size=(dim, rank)) / dim**0.5
+    assert not check_regularity(Window(lambda U: np.exp(-norm(U @ projection, order))), dim).ok
+
+
+@pytest.mark.parametrize("dim", [4, 400])
+def test_cancellation_in_one_coordinate_is_no_witness(dim):
+    kernel = Window(lambda U: PROFILES["fejer"][0](U).prod(axis=-1))
+    assert check_mercer(kernel, dim).verdict != "refuted"
+    assert check_regularity(kernel, dim).verdict != "refuted"
+
+
+def test_a_product_of_densities_close_to_underflow():
+    kernel = Window(lambda U: (np.exp(-U * U / 2) / np.sqrt(2 * np.pi)).prod(axis=-1), 1, 1e-6)
+    assert_mercer(kernel, 784, True)
+
+
+def test_a_low_plateau_around_a_peak_meets_the_second_condition():
+    assert_regularity(Window(lambda U: np.exp(-(U != 0).sum(axis=-1))), 100, "iii")
+
+
+def test_missing_values_are_not_blamed_on_the_kernel():
+    with pytest.raises(ValueError, match="X contains NaN"):
+        check_mercer(Pairwise(lambda X, Y: X @ Y.T), X=[[1.0, np.nan], [0.0, 1.0]])

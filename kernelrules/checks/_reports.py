@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._saving import public_in
 from .._typing import Floats, Matrix
 
 #: Witness points are padded with zeros up to this many features, and left narrow above it.
@@ -26,18 +27,19 @@ def _show(values: Matrix) -> str:
             values, separator=", ", threshold=16, edgeitems=2, formatter={"all": "{:.6g}".format}
         )
     else:
-        text = repr(values)
+        text = repr(values.tolist() if isinstance(values, np.ndarray) else values)
     text = " ".join(text.split())
     return text if len(text) <= 200 else text[:200] + " ..."
 
 
+@public_in("kernelrules.checks")
 @dataclass(frozen=True, eq=False)
 class MercerWitness:
     """Evidence that a kernel is not Mercer.
 
     Attributes
     ----------
-    points : array of shape (n, d), list of objects, or None
+    points : array of shape (n, d), array of n objects, or None
         With ``G = gram(points, kernel=kernel)``, ``c @ G @ c`` is negative. For a value that is
         not finite or not symmetric, the offending pair. None when the evidence is a frequency.
     coefficients : array of shape (n,) or None
@@ -81,6 +83,7 @@ class MercerWitness:
         )
 
 
+@public_in("kernelrules.checks")
 @dataclass(frozen=True, eq=False)
 class RegularityWitness:
     """Evidence that a kernel is not regular.
@@ -113,6 +116,7 @@ class RegularityWitness:
         return at if self.decay is None else f"K falls like ‖u‖^-{self.decay:.4g}, to {at}"
 
 
+@public_in("kernelrules.checks")
 @dataclass(frozen=True, eq=False, repr=False)
 class CheckReport:
     """The outcome of `check_mercer` or `check_regularity`. It prints as an explanation.
