@@ -14,9 +14,9 @@ _MODELS = {
     'rule, bandwidth="rate"': (KernelRuleClassifier(bandwidth="rate"), 100_000),
     "default rule": (KernelRuleClassifier(), 100_000),
     'rule, "loo-per-feature"': (KernelRuleClassifier(bandwidth="loo-per-feature"), 10_000),
-    "SVC": (SVC(), 30_000),
+    "SVC": (SVC(), 20_000),
     "logistic, 500 landmarks": (KernelLogisticRegression(landmarks=500, random_state=0), 100_000),
-    "SVM, 500 landmarks": (LandmarkSVC(landmarks=500, random_state=0), 100_000),
+    "SVM, 500 landmarks": (LandmarkSVC(landmarks=500, random_state=0), 30_000),
 }
 
 
