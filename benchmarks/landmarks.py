@@ -128,7 +128,7 @@ def run(data: Path | None) -> None:
     compare(LandmarkSVC, LinearSVC(loss="hinge"), loads)
     print("\n## Landmark models on many rows\n", flush=True)
     if data is None:
-        growth(KernelLogisticRegression, [220_000])
+        growth(KernelLogisticRegression, [50_000])
         return
     growth(KernelLogisticRegression, [300_000, 1_000_000, 3_000_000])
     growth(LandmarkSVC, [250_000, 1_000_000])

@@ -22,9 +22,9 @@ _FEATURES_PER_ROW = 10
 _MOST_FEATURES = 1000
 _FEWEST_ROWS = 10
 #: The exact SVM's time grows with the square of the rows, and a landmark model's in proportion.
-#: Here, on noisy data, the one takes several times as long as the other: see the last table of
+#: Here they are about even, in geometric mean over noisy and clean data: see the last table of
 #: `python -m benchmarks landmarks --data DIR`.
-_MOST_SVM_ROWS = 50_000
+_MOST_SVM_ROWS = 70_000
 #: A feature whose spread is this many times another's outweighs it 100-fold in a squared distance.
 _UNEVEN_SPREADS = 10
 

@@ -16,8 +16,8 @@ from kernelrules import advise
         ((200, 1001), "LogisticRegression", "Ridge"),
         ((9, 2), "LogisticRegression", "Ridge"),
         ((10, 2), "SVC", "SVR"),
-        ((50_000, 2), "SVC", "SVR"),
-        ((50_001, 2), "KernelLogisticRegression", "LandmarkFeatures"),
+        ((70_000, 2), "SVC", "SVR"),
+        ((70_001, 2), "KernelLogisticRegression", "LandmarkFeatures"),
     ],
 )
 def test_the_shape_decides(rng, shape, classifier, regressor):
