@@ -11,6 +11,8 @@ from ._reports import CheckReport, embed
 
 #: About this many coordinates go into the survey of one window.
 _BUDGET = 2e7
+#: Up to this dimension a few steps may go over the budget.
+AFFORDABLE = 1000
 #: A ridge is followed for this many widths. Its direction is too inexact to go much further.
 _RIDGE = 1e6
 #: A quadratic form takes a bisection for each of its entries.
@@ -166,7 +168,7 @@ class Star:
         ray = next(filter(None, twins), None)
         if ray is None:
             # The first survey is close enough to tell cancellation from a real jump.
-            density = max(self._density, 4 if self.rays or self.dim > 1000 else 16)
+            density = max(self._density, 4 if self.rays or self.dim > AFFORDABLE else 16)
             ray = Ray(self.kernel, direction, density)
             self.distinct.append((ray, span))
         self.rays.append((ray, span))

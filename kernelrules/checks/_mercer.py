@@ -10,7 +10,7 @@ from .._typing import Floats
 from ..kernels import RadialKernel
 from ..kernels._base import KernelFailure
 from ._declarations import survey_radial
-from ._directions import CANCELS, Star, is_singular
+from ._directions import AFFORDABLE, CANCELS, Star, is_singular
 from ._fourier import HIGHEST_DIMENSION, Dip, Transforms, looks_like_a_gaussian_mixture
 from ._lattice import Lattices, Violation
 from ._ray import Ray, peaks, window_at
@@ -231,7 +231,8 @@ def _positive(star: Star) -> CheckReport:
         return report
     # A Mercer kernel is Mercer on every subspace, and a small one is quicker to fit.
     span = int(np.clip(np.sqrt(5e4 / star.dim), 4, 24))
-    if span < star.dim and (report := _as_radial(star, span)) and report.verdict == "refuted":
+    report = _as_radial(star, span) if span < star.dim <= AFFORDABLE else None
+    if report and report.verdict == "refuted":
         return report
     return CheckReport("passed", _NONE_FOUND, searched=searched)
 
@@ -277,7 +278,8 @@ def _in_slices(star: Star) -> Iterator[Violation | None]:
             cost = (2 * side - 1) ** len(basis) * (star.dim + 12)
             count = int(min(_BUDGET / len(slices) / 2 / cost, 40))
             spacings = np.geomspace(0.3 / side, 2.1, count if count >= 4 else 0)
-            if count < 4 and len(basis) == 3:  # Any norm is fine in a plane: three axes tell.
+            # exp(-‖u‖) is Mercer in a plane for any norm, so it takes three axes to tell.
+            if count < 4 and len(basis) == 3 and star.dim <= AFFORDABLE:
                 spacings = np.array([1.5 / side])
             if found := lattices.waves(side, spacings):
                 yield found._replace(points=found.points @ basis)

@@ -135,8 +135,11 @@ def _row_of_spikes(ray: Ray, dim: int) -> Tail | None:
     if len(tops) < 3:
         return None
     period = float(np.diff(ray.r[tops]).min())
-    row = [_locate(ray, ray.r[top], period / 2) for top in tops]
-    spikes = [spike for spike in row if spike]
+    first, final = (_locate(ray, ray.r[top], period / 2) for top in tops[[0, -1]])
+    if first and final and final.width > 0.9 * first.width:
+        return None
+    between = [_locate(ray, ray.r[top], period / 2) for top in tops[1:-1]]
+    spikes = [spike for spike in (first, *between, final) if spike]
     if len(spikes) < 2 or spikes[-1].width > 0.9 * spikes[0].width:
         return None
     while (last := spikes[-1]).width > 1e-11 * last.centre and last.centre < 1e6 * period:
