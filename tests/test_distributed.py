@@ -4,6 +4,7 @@ import os
 import pickle
 import uuid
 from collections import Counter
+from copy import deepcopy
 
 import dask.array as da
 import numpy as np
@@ -181,6 +182,8 @@ def test_a_landmark_model_is_the_local_one(client, data, name, n_classes, params
     assert b"distributed" not in saved and type(pickle.loads(saved)) is type(local)
     assert_array_equal(output(pickle.loads(saved), X), output(remote, X))
     assert type(pickle.loads(pickle.dumps(clone(remote)))) is type(remote)
+    assert type(deepcopy(remote)) is type(remote)
+    assert_array_equal(output(deepcopy(remote), X), output(remote, X))
 
 
 @pytest.mark.parametrize("name", ["KernelRuleClassifier", *LANDMARKS])
@@ -360,3 +363,51 @@ def test_a_rule_says_what_needs_its_rows(client, data):
         with pytest.raises(TypeError, match="only refers to Dask arrays"):
             work()
     assert pickle.loads(pickle.dumps(clone(rule))).bandwidth == 1
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("on_cluster", [False, True])
+def test_the_columns_of_a_shuffled_frame_stay_in_their_rows(request, data, on_cluster):
+    dd = pytest.importorskip("dask.dataframe", exc_type=ImportError)
+    if on_cluster:
+        request.getfixturevalue("client")
+    table = pd.DataFrame(data[0], columns=list("abc")).assign(y=data[1], w=data[2], key=0)
+    frame = dd.from_pandas(table, npartitions=8).shuffle("key", shuffle_method="disk")
+    local, remote = twins("KernelRuleRegressor", bandwidth=0.5)
+    here, there = ((rows[list("abc")], rows.y, rows.w) for rows in (table, frame))
+    assert_same(local.fit(*here), remote.fit(*there), here[0])
+    assert remote.score(*there) == pytest.approx(local.score(*here))
+
+
+def test_missing_labels_and_weights_are_refused(data):
+    X, y = da.from_array(data[0], 200), data[1] > 0
+    masked = np.ma.masked_array(y, np.arange(400) == 300)
+    for arrays, message in [
+        ((masked,), "y has masked"),
+        ((da.from_array(masked, 150),), "y has masked"),
+        ((y, da.from_array(masked, 150)), "sample_weight has masked"),
+        ((pd.Series([None, *y[1:]], dtype="string"),), "y contains NaN or another missing"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            distributed.KernelRuleClassifier().fit(X, *arrays)
+
+
+def test_columns_of_pandas_own_types(data):
+    dd = pytest.importorskip("dask.dataframe", exc_type=ImportError)
+    table = pd.DataFrame({"x": data[1], "y": 7 * (data[1] > 0), "day": pd.Timestamp(0)})
+    frame = dd.from_pandas(table.assign(gap=pd.array([None, *table.y[1:]], "Int64")), npartitions=2)
+    rule = distributed.KernelRuleClassifier(bandwidth=1)
+    assert rule.fit(frame[["x"]], frame.y.astype("category")).classes_.tolist() == [0, 7]
+    with pytest.raises(ValueError, match="y contains NaN or another missing"):
+        rule.fit(frame[["x"]], frame.gap)
+    with pytest.raises(ValueError, match="'day' of X holds dates"):
+        rule.fit(frame[["x", "day"]], frame.y)
+
+
+def test_too_many_landmarks_are_refused_before_their_codes_travel(monkeypatch):
+    for name in ["every_code", "draw_codes"]:
+        monkeypatch.delattr(f"kernelrules.landmarks._base.{name}")
+    X = da.arange(500_000, chunks=100_000)[:, None]
+    for landmarks in ["all", 10**9]:
+        with pytest.raises(ValueError, match="500,000 landmarks"):
+            distributed.LandmarkSVC(landmarks=landmarks).fit(X, X[:, 0] % 2)

@@ -7,7 +7,7 @@ travel.
 from importlib.util import find_spec as _find_spec
 
 if _find_spec("dask") is None or _find_spec("distributed") is None:
-    raise ImportError("kernelrules.distributed needs Dask: pip install 'kernelrules[dask]'.")
+    raise ImportError('kernelrules.distributed needs Dask: pip install ".[dask]" in the checkout.')
 
 from ._landmarks import KernelLogisticRegression, LandmarkSVC
 from ._rules import KernelRuleClassifier, KernelRuleRegressor

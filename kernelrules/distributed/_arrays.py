@@ -2,13 +2,33 @@
 
 from typing import Any
 
+import dask
 import dask.array as da
 import numpy as np
+
+from .._validation import _refuse_disguised
+
+
+def is_frame(values: Any) -> bool:
+    """Whether it is a Dask data frame or series."""
+    return hasattr(values, "to_dask_array")
+
+
+def in_one_order(*parts: Any) -> list[Any]:
+    """The parts, with the Dask data frames and series among them computed together.
+
+    Apart, each would repeat a shuffle or a merge that they come from, and might get its rows in
+    another order.
+    """
+    frames = [part for part in parts if is_frame(part)]
+    computed = iter(dask.persist(*frames) if len(frames) > 1 else frames)
+    return [next(computed) if is_frame(part) else part for part in parts]
 
 
 def row_chunks(X: Any) -> da.Array:
     """A Dask array or data frame as an array that is split only between rows."""
-    if hasattr(X, "to_dask_array"):
+    if is_frame(X):
+        _refuse_disguised(X, "X")
         X = X.astype(np.float64).to_dask_array()
     if not isinstance(X, da.Array) or X.ndim != 2:
         raise ValueError(
@@ -24,15 +44,33 @@ def with_sizes(array: da.Array) -> da.Array:
     return array.copy().compute_chunk_sizes() if np.isnan(array.size) else array
 
 
+def complete(values: Any, name: str) -> Any:
+    """Values in memory, unless some are masked or marked as missing."""
+    _refuse_disguised(values, name)
+    if hasattr(values, "isna") and np.any(np.asarray(values.isna())):
+        raise ValueError(
+            f"Input {name} contains NaN or another missing value. Drop those rows first."
+        )
+    return values
+
+
+def as_array(values: Any, name: str) -> Any:
+    """Labels, targets or weights as a Dask array, or as a NumPy array if they are in memory."""
+    if not is_frame(values):
+        return values if isinstance(values, da.Array) else np.asarray(complete(values, name))
+    values = values.map_partitions(complete, name, meta=values)
+    if values.ndim == 1 and not isinstance(values.dtype, np.dtype):
+        # Dask would turn pandas' own types into objects, even if they are numbers.
+        values = values.cat.as_known() if values.dtype == "category" else values
+        kind = getattr(values.dtype, "categories", values).dtype.kind
+        values = values.astype({"b": bool, "i": int, "u": int, "f": float}.get(kind, object))
+    return values.to_dask_array()
+
+
 def line_up(values: Any, X: da.Array, name: str) -> da.Array:
     """Something with an entry for each row of X, in chunks like X's."""
-    if hasattr(values, "to_dask_array"):
-        if values.ndim == 1 and not isinstance(values.dtype, np.dtype):
-            # Dask would turn pandas' own types into objects, even if they are numbers.
-            kind = getattr(values.dtype, "categories", values).dtype.kind
-            values = values.astype({"b": bool, "i": int, "u": int, "f": float}.get(kind, object))
-        values = values.to_dask_array()
-    values = with_sizes(values) if isinstance(values, da.Array) else np.asarray(values)
+    values = as_array(values, name)
+    values = with_sizes(values) if isinstance(values, da.Array) else values
     if values.ndim not in (1, 2) or len(values) != len(X):
         raise ValueError(f"{name} has shape {values.shape}, but X has {len(X)} rows.")
     chunks = (X.chunks[0], *values.shape[1:])

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import dask
 import dask.array as da
 import numpy as np
-from distributed import futures_of, get_client, get_worker, wait
+from distributed import Client, futures_of, get_client, get_worker, wait
 from numpy.typing import NDArray
 from sklearn.base import is_classifier
 from sklearn.utils import check_array, column_or_1d
@@ -16,7 +16,7 @@ from .._engine.threads import thread_count
 from .._solvers.shards import LocalShards, Shards, stack_rows
 from .._typing import Floats, Matrix
 from .._validation import check_fits_in_memory, check_rows, check_sample_weight, encode_classes
-from ._arrays import line_up, row_chunks, with_sizes
+from ._arrays import complete, in_one_order, is_frame, line_up, row_chunks, with_sizes
 from ._shards import ClusterShards
 
 
@@ -56,6 +56,9 @@ class Chunks:
         if y is None:
             raise ValueError(f"{type(estimator).__name__} requires y, but y is None.")
         names = list(getattr(X, "columns", []))
+        if is_frame(X) and _client() is None:
+            _check_local_size(len(X) * len(names))
+        X, y, sample_weight = in_one_order(X, y, sample_weight)
         X = with_sizes(row_chunks(X))
         if not X.size:
             raise ValueError(f"X has {X.shape[0]} samples and {X.shape[1]} features: it is empty.")
@@ -98,16 +101,25 @@ class Chunks:
         return table
 
 
+def _client() -> Client | None:
+    try:
+        return get_client()
+    except ValueError:
+        return None
+
+
+def _check_local_size(n_values: int) -> None:
+    check_fits_in_memory("Without a cluster, X", 16 * n_values, "Start a Dask Client.")
+
+
 def _group_by_worker(arrays: list[da.Array]) -> Shards:
     """Each worker's list of (first row, last row + 1, blocks of the arrays), found by X's."""
     X = arrays[0]
     bounds = np.cumsum([0, *X.chunks[0]]).tolist()
     filled = np.flatnonzero(X.chunks[0])
-    try:
-        client = get_client()
-    except ValueError:
+    if (client := _client()) is None:
         if isinstance(da.utils.meta_from_array(X), np.ndarray):
-            check_fits_in_memory("Without a cluster, X", 16 * X.size, "Start a Dask Client.")
+            _check_local_size(X.size)
         blocks = dask.compute(*(list(array.to_delayed().ravel()) for array in arrays))
         return LocalShards([[[*bounds[i : i + 2], *(b[i] for b in blocks)] for i in filled]])
     blocks = [{f.key[1]: f for f in futures_of(array)} for array in client.persist(arrays)]
@@ -130,8 +142,8 @@ def _join(blocks: list[Any], weight: float | None, classify: bool) -> Chunk:
 def _check(
     classify: bool, weight: float | None, start: int, end: int, X: Any, y: Any, weights: Any = None
 ) -> Chunk:
-    weights = weights if weight is None else np.full(end - start, weight)
-    X = check_rows(X)
+    weights = complete(weights, "sample_weight") if weight is None else np.full(end - start, weight)
+    X, y = check_rows(X), complete(y, "y")
     if not X.shape[0] == len(y) == len(weights) == end - start:
         raise ValueError(
             f"A chunk that should have {end - start} rows has {X.shape[0]} in X, {len(y)} in y "

@@ -1,5 +1,6 @@
 """The landmark classifiers, fitted from sums over the workers' rows."""
 
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, SupportsIndex
@@ -31,6 +32,12 @@ class _ClusterLandmarks(DaskQueries):
         """Once fitted it is saved as the local class, which loads where there is no Dask."""
         cls = self._local if hasattr(self, "coef_") else type(self)
         return cls, (), self.__getstate__()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        """A copy keeps its class, since the local one would gather the rows of its next fit."""
+        model = memo[id(self)] = object.__new__(type(self))
+        vars(model).update(deepcopy(vars(self), memo))
+        return model
 
     def _hold(self, X: Any, y: Any, sample_weight: Any) -> Shards:
         if not dask.is_dask_collection(X):

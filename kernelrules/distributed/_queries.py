@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score, r2_score
 
-from ._arrays import row_chunks
+from ._arrays import as_array, in_one_order, row_chunks
 
 
 class DaskQueries:
@@ -23,11 +23,11 @@ class DaskQueries:
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """The accuracy, or R² in regression. It brings the predictions and y to this process."""
-        y, predicted, sample_weight = dask.compute(
-            y, self.predict(X), sample_weight, traverse=False
-        )
+        X, y, weights = in_one_order(X, y, sample_weight)
+        weights = None if weights is None else as_array(weights, "sample_weight")
+        y, predicted, weights = dask.compute(as_array(y, "y"), self.predict(X), weights)
         metric = accuracy_score if is_classifier(self) else r2_score
-        return float(metric(y, predicted, sample_weight=sample_weight))
+        return float(metric(y, predicted, sample_weight=weights))
 
     def _answer(self, method: str, X: Any) -> Any:
         if not dask.is_dask_collection(X):

@@ -23,12 +23,9 @@ from .._validation import (
 from ..checks.gate import POLICIES
 from ..kernels import Kernel
 from ..registry import KernelParamsMixin, resolve_kernel
-from ._drawing import distinct_pools, draw_codes, every_code, fetch_rows
+from ._drawing import distinct_pools, draw_codes, every_code, fetch_rows, fewest_distinct
 from ._kmeans import place_centres
-from ._rows import hold_rows, scale_sigma
-
-#: Widths whose squares stay within a float64.
-SIGMA_RANGE = 1e-150, 1e150
+from ._rows import SIGMA_RANGE, hold_rows, scale_sigma
 
 
 class LandmarkEstimator(KernelParamsMixin, SavedModel):
@@ -102,8 +99,10 @@ class LandmarkEstimator(KernelParamsMixin, SavedModel):
             return points
         pools = distinct_pools(shards)
         if isinstance(self.landmarks, str):
+            self._check_count(fewest_distinct(pools))
             codes = every_code(pools)
         else:
+            self._check_count(min(int(self.landmarks), fewest_distinct(pools)))
             seed = int(check_random_state(self.random_state).randint(2**31))
             codes = draw_codes(pools, int(self.landmarks), seed)
         self._check_count(len(codes))

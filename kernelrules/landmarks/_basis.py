@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import lapack
 
 from .._engine.threads import checkpoint
 from .._matrix import KernelMatrix
 from .._solvers.features import ExplicitFeatures, Features, Response, score_rows, sum_rows
 from .._typing import Floats, Indices
-from ..kernels import Kernel
+from ..kernels import Kernel, Linear, Polynomial
 
 #: A landmark is left out when the others express all but this much of its squared norm. That is
 #: a few hundred roundings: below it, the factorisation would follow noise.
@@ -62,6 +63,31 @@ def make_basis(
     places = pivots[:rank].astype(np.intp) - 1
     inverse = np.triu(lapack.dtrtri(root[:rank, :rank])[0]) if rank else np.zeros((0, 0))
     return Basis(kernel, bandwidth, landmarks[places], places, inverse / sizes[places, None])
+
+
+def wanted_rank(basis: Basis, landmarks: Any, total_weight: float) -> int:
+    """How many landmarks the basis would use, were the features centred and of like scales.
+
+    Dot products raise the ratio of the scales to a power, and rounding takes the small ones.
+    """
+    kernel, rank = basis.kernel, len(basis.places)
+    if rank == landmarks.shape[0] or sparse.issparse(landmarks):
+        return rank
+    if type(kernel) is Linear and rank < landmarks.shape[1]:
+        return int(np.linalg.matrix_rank(_within_one(landmarks)))
+    if type(kernel) is not Polynomial or kernel.coef0 < 0 or not kernel.gamma:
+        return rank
+    # What was left out can move a score by about this much.
+    if total_weight * _REDUNDANT * KernelMatrix(kernel, landmarks).block(landmarks).max() < 0.01:
+        return rank
+    points = _within_one(landmarks - landmarks[0] if kernel.coef0 else landmarks)
+    gram = (points @ points.T / points.shape[1] + bool(kernel.coef0)) ** kernel.degree
+    return int(lapack.dpstrf(gram, tol=1000 * _REDUNDANT * gram.max())[2])
+
+
+def _within_one(points: Floats) -> Floats:
+    sizes = np.abs(points).max(axis=0)
+    return points / np.where(sizes, sizes, 1)
 
 
 def make_features(X: Any, basis: Basis, n_threads: int, kept_bytes: float) -> Features:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import sparse, special
+from scipy import special
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array
@@ -22,11 +22,11 @@ from .._solvers.shards import LocalShards, Shards
 from .._typing import Floats
 from .._validation import all_or_nothing, check_fits_in_memory, check_number, check_option
 from ..checks.gate import check_before_use
-from ..kernels import Linear, PairwiseKernel
+from ..kernels import PairwiseKernel
 from ..registry import resolve_kernel
-from ._base import SIGMA_RANGE, LandmarkEstimator, check_points
-from ._basis import Basis, make_basis, make_features
-from ._rows import Rows, weigh_classes
+from ._base import LandmarkEstimator, check_points
+from ._basis import Basis, make_basis, make_features, wanted_rank
+from ._rows import SIGMA_RANGE, Rows, weigh_classes
 
 #: C times each class's total weight must be in this range, so that the solvers' squares are finite.
 _WEIGHT_RANGE = 1e-100, 1e100
@@ -61,7 +61,7 @@ class _LandmarkClassifier(ClassifierMixin, LandmarkEstimator):
             basis = make_basis(
                 self.kernel_, self._bandwidth, self.landmarks_, self.penalty, n_threads
             )
-            self._warn_of_lost_directions(basis)
+            self._warn_of_lost_directions(basis, self.C * totals.sum())
             shards = shards.map(_label, basis, self.classes_, self.C * factors)
             problem = Problem(shards, shards.total(_count), basis.width, self.C * totals)
             fit = type(self)._solve(
@@ -138,22 +138,16 @@ class _LandmarkClassifier(ClassifierMixin, LandmarkEstimator):
                 X=rows,
             )
 
-    def _warn_of_lost_directions(self, basis: Basis) -> None:
-        """Dot products square the ratio of the features' scales, and rounding takes the small."""
-        landmarks, rank = self.landmarks_, len(basis.places)
-        if type(self.kernel_) is not Linear or sparse.issparse(landmarks):
-            return
-        if rank < min(landmarks.shape):
-            sizes = np.abs(landmarks).max(axis=0)
-            full_rank = np.linalg.matrix_rank(landmarks / np.where(sizes, sizes, 1))
-            if rank < full_rank:
-                warnings.warn(
-                    f"The linear kernel's values resolve only {rank} of the landmarks' {full_rank} "
-                    "directions, so the model ignores the rest. Centre and scale the features, "
-                    "for example with StandardScaler.",
-                    ConvergenceWarning,
-                    stacklevel=4,
-                )
+    def _warn_of_lost_directions(self, basis: Basis, total_weight: float) -> None:
+        rank = len(basis.places)
+        if rank < (wanted := wanted_rank(basis, self.landmarks_, total_weight)):
+            warnings.warn(
+                f"The values of {self.kernel_!r} resolve only {rank} of the landmarks' {wanted} "
+                "directions, so the model ignores the rest. Centre and scale the features, for "
+                "example with StandardScaler.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
 
     def _warn_unless_converged(self, fit: LinearFit) -> None:
         if fit.error <= self.tol:

@@ -8,6 +8,7 @@ until the winners are known.
 
 import hashlib
 import pickle
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,6 +47,11 @@ class Pool:
 def distinct_pools(shards: Shards) -> Shards:
     """Shards of `Rows` as shards of `Pool`."""
     return shards.map(_pool, np.min(shards.collect(_lowest_values), axis=0))
+
+
+def fewest_distinct(pools: Shards) -> int:
+    """A lower bound on the number of distinct rows, for which no codes travel."""
+    return int(max(pools.collect(_size)))
 
 
 def every_code(pools: Shards) -> Codes:
@@ -88,6 +94,10 @@ def _pool(rows: Rows, origin: Floats) -> Pool:
     return Pool(rows, codes, first, np.bincount(copies, rows.weights).astype(float))
 
 
+def _size(pool: Pool) -> int:
+    return len(pool.codes)
+
+
 def _appearances(pool: Pool) -> tuple[Codes, NDArray[np.int64]]:
     return pool.codes, pool.rows.positions[pool.first]
 
@@ -125,8 +135,7 @@ def _log_times(codes: Codes, weights: Floats, seed: int) -> Floats:
 def _codes(X: Any, origin: Floats) -> Codes:
     """A sum over a row's values, in which sparse rows can count their zeros all at once."""
     if X.ndim == 1:
-        digests = (hashlib.blake2b(pickle.dumps(row, 4), digest_size=8).digest() for row in X)
-        return np.frombuffer(b"".join(digests), "<u8")
+        return np.frombuffer(b"".join(map(_digest, X)), "<u8")
     n_rows, n_features = X.shape
     salts = _scramble(np.arange(1, n_features + 1, dtype=np.uint64))
     zeros = _value_codes(np.zeros(n_features), origin, salts)
@@ -143,6 +152,20 @@ def _codes(X: Any, origin: Floats) -> Codes:
         else:
             codes[start : start + step] = _value_codes(block, origin, salts).sum(axis=1)
     return codes
+
+
+def _digest(item: Any) -> bytes:
+    """Eight bytes for an object. Containers are opened, since equal ones' pickles differ."""
+    item = item.item() if isinstance(item, np.generic) else item
+    if type(item) in (list, tuple):
+        content = b"sequence" + b"".join(map(_digest, item))
+    elif type(item) in (set, frozenset):
+        content = b"set" + b"".join(sorted(map(_digest, item)))
+    elif type(item) in (dict, Counter):
+        content = b"mapping" + b"".join(sorted(map(_digest, item.items())))
+    else:
+        content = pickle.dumps(item, 4)
+    return hashlib.blake2b(content, digest_size=8).digest()
 
 
 def _value_codes(values: Floats, origin: Floats, salts: Codes) -> Codes:

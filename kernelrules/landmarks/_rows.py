@@ -7,11 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._solvers.shards import Shards
-from .._spread import mean_and_variance
+from .._spread import extent, mean_and_variance
 from .._typing import Floats, Indices
 from .._validation import class_weights, encode_classes
 
 KEPT_BYTES = 768 * 2**20
+#: Widths whose squares stay within a float64.
+SIGMA_RANGE = 1e-150, 1e150
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,17 @@ def scale_sigma(shards: Shards) -> float:
     offsets = means - means[0, 0]
     offsets -= (shares @ offsets).mean()
     total = (shares @ (variances + offsets**2)).sum()
+    if total < 2 * SIGMA_RANGE[0] ** 2 and (width := np.ptp(shards.collect(_ends))):
+        raise ValueError(
+            f"X varies too little for sigma='scale', which must be at least {SIGMA_RANGE[0]:g}: "
+            f"its values span {width:.3g}. Rescale the features."
+        )
     return float(np.sqrt((total or 1) / 2))
+
+
+def _ends(rows: Rows) -> tuple[float, float]:
+    lows, highs = extent(rows.X)
+    return lows.min(), highs.max()
 
 
 def _moments(rows: Rows) -> tuple[float, Floats, Floats]:

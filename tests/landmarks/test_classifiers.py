@@ -301,3 +301,13 @@ def test_too_many_landmarks_are_refused():
     X = np.arange(1e6)[:, None]
     with pytest.raises(MemoryError, match="1,000,000 landmarks"):
         KernelLogisticRegression(landmarks="all").fit(X, X[:, 0] % 2)
+
+
+def test_a_polynomial_warns_only_of_directions_that_rounding_took():
+    X, y = data()
+    model = KernelLogisticRegression(kernel="poly", landmarks=60, random_state=0)
+    for harmless in [X, X * 1e-4, X * 30, np.c_[X, X[:, 0], np.ones(len(X))] * 30]:
+        assert np.count_nonzero(model.fit(harmless, y).coef_) <= 35  # The cubics in 4 variables.
+    for lossy in [X + 1000, X * [1e4, 1, 1, 1]]:
+        with pytest.warns(ConvergenceWarning, match="of the landmarks' 35 directions"):
+            model.fit(lossy, y)

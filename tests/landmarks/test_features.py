@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 from sklearn.datasets import make_blobs
 
-from kernelrules import LandmarkFeatures, list_kernels
+from kernelrules import LandmarkFeatures, PairwiseKernel, list_kernels
 from kernelrules._solvers.shards import LocalShards
 from kernelrules.landmarks._drawing import distinct_pools, draw_codes, every_code, fetch_rows
 from kernelrules.landmarks._rows import hold_rows, scale_sigma
@@ -117,3 +117,22 @@ def test_features_too_large_for_memory_are_refused():
     X = np.arange(1e6)[:, None]
     with pytest.raises(MemoryError, match="8,000.0 GB"):
         LandmarkFeatures(landmarks="all").fit_transform(X)
+
+
+@pytest.mark.parametrize("size", [1e-155, 1e-200])
+def test_a_width_that_would_underflow_is_refused(rng, size):
+    with pytest.raises(ValueError, match="Rescale"):
+        LandmarkFeatures().fit(size * rng.normal(size=(20, 2)))
+    assert LandmarkFeatures().fit(np.full((20, 2), size)).sigma_ == np.sqrt(0.5)
+
+
+def test_equal_objects_are_one_landmark():
+    class Never(PairwiseKernel):
+        def pairwise(self, X, Y):
+            raise AssertionError
+
+    word, copy = "ab", "".join(["a", "b"])
+    rows = [(word, word), (word, copy), {0, 8}, {8, 0}, {"a": 1, "b": 2}, {"b": 2, "a": 1}]
+    rows += [word, np.str_(word), (0, 8), (8, 0)]
+    found = LandmarkFeatures(landmarks="all", kernel=Never()).fit(rows).landmarks_
+    assert found.tolist() == [*rows[::2], (8, 0)]
