@@ -21,6 +21,7 @@ from .svm import SVC, SVR
 _FEATURES_PER_ROW = 10
 _MOST_FEATURES = 1000
 _FEWEST_ROWS = 10
+_FEW_VALUES, _ROWS_PER_CLASS = 20, 5
 #: The exact SVM's time grows with the square of the rows, and a landmark model's in proportion.
 #: Here they are about even, in geometric mean over noisy and clean data: see the last table of
 #: `python -m benchmarks landmarks --data DIR`.
@@ -63,7 +64,7 @@ def advise(X: Any, y: Any, *, task: str = "auto") -> Advice:
     y : array-like of shape (n_rows,)
     task : {"auto", "classification", "regression"}, default="auto"
         "auto" takes y for a regression target if it is numbers that are not all whole, or whole
-        numbers with more than 20 values and fewer than five rows for each.
+        numbers with more than 20 values that do not look like the codes of classes.
 
     Returns
     -------
@@ -93,17 +94,29 @@ def advise(X: Any, y: Any, *, task: str = "auto") -> Advice:
 
 def _read_target(y: Any, task: str) -> tuple[str, bool]:
     """What y is, in words, and whether that is a regression target."""
-    if task == "regression" or (y.dtype.kind == "O" and not any(isinstance(v, str) for v in y)):
+    if y.dtype.kind in "Mm":
+        raise ValueError(f"y holds dates or durations ({y.dtype}). Convert them to numbers.")
+    boxed = y.dtype.kind == "O" and not any(isinstance(value, str) for value in y)
+    if task == "regression" or boxed:
         y = check_rows(y[:, None], name="y")[:, 0]
     guess = task == "auto" and y.dtype.kind in "iuf"
     if task == "regression" or (guess and (y % 1).any()):
         return "y is a quantity to predict", True
     n_values = len(np.unique(y) if guess else encode_classes(y)[0])
-    if guess and n_values > max(20, len(y) / 5):
+    if guess and not _are_codes(y):
         return f"y has {n_values:,} different numbers, so it is taken for a quantity", True
     if n_values < 2:
         raise ValueError(f"y holds only the value {y.tolist()[0]!r}, so there is nothing to learn.")
-    return f"y has {n_values:,} classes", False
+    caveat = " (as Python objects, which fit refuses: pass y.astype(int))" if boxed else ""
+    return f"y has {n_values:,} classes{caveat}", False
+
+
+def _are_codes(y: Any) -> bool:
+    """Whether whole numbers name classes. A quantity has many values, with gaps and rare ones."""
+    values, counts = np.unique(y, return_counts=True)
+    if len(values) <= _FEW_VALUES or counts.min() >= _ROWS_PER_CLASS:
+        return True
+    return bool(counts.mean() >= _ROWS_PER_CLASS and (np.diff(values) == 1).all())
 
 
 def _choose(n_rows: int, n_features: int, regression: bool) -> tuple[list[Any], str]:

@@ -73,3 +73,18 @@ def test_the_task_can_be_given():
 def test_bad_data_is_named(X, y, message):
     with pytest.raises(ValueError, match=message):
         advise(X, y)
+
+
+def test_whole_numbers_with_gaps_and_rare_values_are_a_quantity(rng):
+    X = rng.normal(size=(5000, 2))
+    minutes = np.exp(3 + X[:, 0]).round()
+    assert len(np.unique(minutes)) < 500 and "quantity" in advise(X, minutes).reason
+    assert "30 classes" in advise(X, np.arange(5000).clip(max=29)).reason
+    assert "30 classes" in advise(X, np.arange(5000) % 30 * 100).reason
+
+
+def test_targets_that_the_pipeline_cannot_take_are_named():
+    X = np.arange(12)[:, None]
+    assert "astype(int)" in advise(X, (X[:, 0] % 2).astype(object)).reason
+    with pytest.raises(ValueError, match="dates"):
+        advise(X, X[:, 0].astype("datetime64[D]"))
