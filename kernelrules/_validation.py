@@ -39,7 +39,7 @@ def all_or_nothing(fit: _Fit) -> _Fit:
 
 def check_rows(X: Any, *, name: str = "X") -> Matrix:
     """``X`` as finite float64 rows: a C-ordered array, or CSR in canonical form."""
-    _refuse_disguised(X, name)
+    refuse_disguised(X, name)
     return _tidy(check_array(X, input_name=name, ensure_all_finite=False, **_ROW_FORMAT), name)
 
 
@@ -61,22 +61,38 @@ def _is_vector(item: Any) -> bool:
 
 def validate_rows(estimator: Any, X: Any, *, reset: bool) -> Matrix:
     """`check_rows`, which also records (``reset``) or checks an estimator's features."""
-    _refuse_disguised(X, "X")
+    refuse_disguised(X, "X")
     X = validate_data(estimator, X, reset=reset, ensure_all_finite=False, **_ROW_FORMAT)
     return _tidy(X, "X")
 
 
 def validate_rows_and_target(estimator: Any, X: Any, y: Any, **target: Any) -> tuple[Matrix, Any]:
     """`validate_rows` for ``fit``. ``target`` takes ``multi_output`` and ``y_numeric``."""
-    _refuse_disguised(X, "X")
-    _refuse_disguised(y, "y")
-    if hasattr(y, "isna") and np.any(np.asarray(y.isna())):
-        raise ValueError("Input y contains NaN or another missing value. Drop those rows first.")
+    refuse_disguised(X, "X")
+    # pandas' nullable booleans and integers would otherwise become floats.
+    plain = getattr(getattr(complete(y, "y"), "dtype", None), "numpy_dtype", None)
+    y = y.to_numpy(plain) if plain is not None and plain.kind in "biu" else y
     X, y = validate_data(estimator, X, y, ensure_all_finite=False, **_ROW_FORMAT, **target)
     return _tidy(X, "X"), y
 
 
-def _refuse_disguised(X: Any, name: str) -> None:
+def complete(values: Any, name: str) -> Any:
+    """Labels, targets or weights, unless some are masked or missing."""
+    refuse_disguised(values, name)
+    if hasattr(values, "isna"):
+        missing = bool(np.asarray(values.isna()).any())
+    else:  # Among strings, NumPy would turn a NaN into the label "nan".
+        missing = isinstance(values, list | tuple) and any(
+            isinstance(value, float) and value != value for value in values
+        )
+    if missing:
+        raise ValueError(
+            f"Input {name} contains NaN or another missing value. Drop those rows first."
+        )
+    return values
+
+
+def refuse_disguised(X: Any, name: str) -> None:
     """Refuse what a conversion to numbers would misread, or fail on without naming the cause."""
     if np.ma.is_masked(X):
         raise ValueError(f"Input {name} has masked values. Impute or drop them first.")
@@ -147,6 +163,7 @@ def check_sample_weight(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
         return np.ones(n_rows)
     if isinstance(sample_weight, Real):
         sample_weight = np.full(n_rows, sample_weight)
+    sample_weight = complete(sample_weight, "sample_weight")
     weights = check_array(
         sample_weight, ensure_2d=False, dtype=np.float64, copy=True, input_name="sample_weight"
     )

@@ -103,6 +103,8 @@ def test_data_in_any_form(name, data, tmp_path):
     labels = [words, y == 1, pd.Series(words, dtype="string"), pd.Categorical(words)]
     for form in labels if is_classifier(make(name)) else [y.tolist(), y.astype(">f4")]:
         assert_array_equal(output(make(name).fit(X, form), X), expected)
+    if is_classifier(make(name)):
+        assert make(name).fit(X, pd.Series(y, dtype="boolean")).predict(X).dtype == bool
 
 
 @every_estimator
@@ -134,12 +136,19 @@ def test_bad_data_is_named(name, data):
     ]:
         with pytest.raises(ValueError, match=message):
             make(name).fit(rows, y[: len(rows)])
-    for weights, message in [(y - 0.5, "negative"), (0 * y, "all zero"), (y[1:], "shape")]:
+    for weights, message in [
+        (y - 0.5, "negative"),
+        (0 * y, "all zero"),
+        (y[1:], "shape"),
+        (np.ma.masked_equal(y + 1, 1), "masked"),
+    ]:
         with pytest.raises(ValueError, match=message):
             make(name).fit(X, y, sample_weight=weights)
     if is_classifier(make(name)):
         with pytest.raises(ValueError, match="missing"):
             make(name).fit(X, pd.Series(y, dtype="string").where(X[:, 0] != 3))
+        with pytest.raises(ValueError, match="missing"):
+            make(name).fit(X, [np.nan, *y[1:].astype(str).tolist()])
     with pytest.raises(ValueError, match="3 features"):
         output(make(name).fit(X, y), X[:, :3])
     with pytest.raises(ValueError, match="get_kernel"):

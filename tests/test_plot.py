@@ -100,6 +100,7 @@ def test_boundaries_of_other_models():
     assert ax.get_xlim()[0] < -30
     regressor = kr.KernelRuleRegressor().fit(X, X[:, 0])
     surface = plot_boundary(regressor, X, X[:, 0], resolution=20).collections[0].get_array()
+    surface = surface.reshape(20, 20)
     assert (surface[:, -1] > surface[:, 0]).all()
     outliers = plot_boundary(kr.OneClassSVM().fit(X), X, resolution=20).collections[0]
     assert len(np.unique(outliers.get_array())) == 2

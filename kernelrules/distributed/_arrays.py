@@ -6,7 +6,7 @@ import dask
 import dask.array as da
 import numpy as np
 
-from .._validation import _refuse_disguised
+from .._validation import complete, refuse_disguised
 
 
 def is_frame(values: Any) -> bool:
@@ -28,7 +28,7 @@ def in_one_order(*parts: Any) -> list[Any]:
 def row_chunks(X: Any) -> da.Array:
     """A Dask array or data frame as an array that is split only between rows."""
     if is_frame(X):
-        _refuse_disguised(X, "X")
+        refuse_disguised(X, "X")
         X = X.astype(np.float64).to_dask_array()
     if not isinstance(X, da.Array) or X.ndim != 2:
         raise ValueError(
@@ -42,16 +42,6 @@ def row_chunks(X: Any) -> da.Array:
 def with_sizes(array: da.Array) -> da.Array:
     """The array with known chunk sizes, which a filter or a data frame does not give."""
     return array.copy().compute_chunk_sizes() if np.isnan(array.size) else array
-
-
-def complete(values: Any, name: str) -> Any:
-    """Values in memory, unless some are masked or marked as missing."""
-    _refuse_disguised(values, name)
-    if hasattr(values, "isna") and np.any(np.asarray(values.isna())):
-        raise ValueError(
-            f"Input {name} contains NaN or another missing value. Drop those rows first."
-        )
-    return values
 
 
 def as_array(values: Any, name: str) -> Any:

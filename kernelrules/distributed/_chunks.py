@@ -15,8 +15,14 @@ from sklearn.utils import check_array, column_or_1d
 from .._engine.threads import thread_count
 from .._solvers.shards import LocalShards, Shards, stack_rows
 from .._typing import Floats, Matrix
-from .._validation import check_fits_in_memory, check_rows, check_sample_weight, encode_classes
-from ._arrays import complete, in_one_order, is_frame, line_up, row_chunks, with_sizes
+from .._validation import (
+    check_fits_in_memory,
+    check_rows,
+    check_sample_weight,
+    complete,
+    encode_classes,
+)
+from ._arrays import in_one_order, is_frame, line_up, row_chunks, with_sizes
 from ._shards import ClusterShards
 
 
