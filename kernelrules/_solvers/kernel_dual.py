@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from .._engine.gram import Columns, Gram
 from .._engine.threads import checkpoint
@@ -25,9 +24,8 @@ _ROUND = 2e9
 _PATIENCE = 4
 #: ... to this share of the lowest so far.
 _PROGRESS = 0.7
-#: The interior-point solver factors a matrix of this many features, on rows made dense.
+#: The interior-point solver factors a matrix of this many features.
 _MOST_FEATURES = 2000
-_SPARSEST = 10
 
 
 class Problem(NamedTuple):
@@ -166,25 +164,22 @@ class Solver:
 
     def _rescue_work(self, problem: Problem) -> float:
         """What the interior-point solver would take: about 25 steps. Infinite if it cannot."""
-        if self.gram.linear is None:
+        if self.gram.linear is None or self.gram.linear.d > _MOST_FEATURES:
             return np.inf
-        X, n = self.gram.linear.matrix, len(problem.target)
-        d = X.shape[1]
-        if d > _MOST_FEATURES or (sparse.issparse(X) and X.shape[0] * d > _SPARSEST * X.nnz):
-            return np.inf
+        n, d = len(problem.target), self.gram.linear.d
         return float(25 * (4e5 + n * (300 + 8 * d + 0.04 * d * d) + 0.03 * d**3))
 
     def _rescue(self, problem: Problem) -> Floats:
         """The interior-point solver's answer, which scaling does not slow."""
         assert self.gram.linear is not None
         used = np.flatnonzero(problem.low < problem.high)
-        X = self.gram.linear.matrix[np.resize(problem.columns.indices, len(problem.low))[used]]
         signs = np.where(problem.high[used] > 0, 1.0, -1.0)
         upper = (problem.high - problem.low)[used]
         two_groups = problem.split < len(problem.target)
         with np.errstate(all="ignore"):  # A hard margin that does not exist overflows.
             alpha = solve_linear_dual(
-                X.toarray() if sparse.issparse(X) else X,
+                self.gram.linear.matrix,
+                np.resize(problem.columns.indices, len(problem.low))[used],
                 signs,
                 -signs * problem.target[used],
                 upper,

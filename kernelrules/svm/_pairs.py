@@ -16,6 +16,8 @@ from ._training import Outcome, fill
 _LEAST_PACKING = 1e6
 #: Small pairs are solved in batches of at most this many kernel values, and pairs.
 _BATCH_VALUES, _BATCH_PAIRS = 1 << 20, 256
+#: Nanoseconds to solve a small pair, for each of its kernel values, and to set one up in Python.
+_SOLVING, _SETTING_UP = 15, 1e4
 
 
 class Pair(NamedTuple):
@@ -56,6 +58,8 @@ class Classes:
         self.small = solver.is_small(self.largest)
         self._signs = np.repeat([1.0, -1.0], self.largest)
         gram = solver.gram
+        #: Setting a pair up is most of its time, so threads would only wait for the GIL.
+        self.tiny = self.largest**2 * (gram.cost + _SOLVING) < _SETTING_UP
         self._columns: dict[int, Columns] = {}
 
         def pack(label: int) -> None:

@@ -1,6 +1,7 @@
 """What a classifier made of one-against-one machines does: fit its pairs, and count their votes."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -141,7 +142,7 @@ class VotingSVM(ClassifierMixin, BaseSVM):
         run_tasks(
             lambda task, solver: self._fit_batch(solver, table, batches[task]),
             [table.size(batch) for batch in batches],
-            solver,
+            replace(solver, n_threads=1) if classes.tiny else solver,
             self._label(),
         )
         self._set_table(X, table, origin)

@@ -1,9 +1,13 @@
 import numpy as np
 import pytest
-from scipy import optimize
+from scipy import optimize, sparse
 from sklearn.datasets import load_breast_cancer
 
-from kernelrules._solvers.linear_dual import solve_linear_dual
+from kernelrules._solvers import linear_dual
+
+
+def solve_linear_dual(X, *vectors, **options):
+    return linear_dual.solve_linear_dual(X, np.arange(X.shape[0]), *vectors, **options)
 
 
 def problem(form, seed, n=24):
@@ -70,3 +74,13 @@ def test_threads_do_not_change_the_result():
     X, signs, linear, upper, _ = problem("classes", 0, n=20_000)
     one, two = (solve_linear_dual(X, signs, linear, upper, n_threads=n) for n in (1, 2))
     np.testing.assert_array_equal(one, two)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_features_made_by_tiles_give_the_same_optimum(monkeypatch, form):
+    X, signs, linear, upper, _ = problem("classes", 0, n=10_000)
+    expected = solve_linear_dual(X, signs, linear, upper)
+    monkeypatch.setattr(linear_dual, "_KEPT_VALUES", 1000)
+    places = np.arange(len(X))[::-1]
+    found = linear_dual.solve_linear_dual(form(X[::-1]), places, signs, linear, upper)
+    np.testing.assert_allclose(found, expected, atol=1e-6)

@@ -140,6 +140,8 @@ def test_every_linear_machine_survives_bad_scaling(rng, cls):
     parameters = {"nu": 0.3} if cls is NuSVC else {}
     model = cls(kernel="linear", **parameters).fit(X * np.logspace(-1, 3.5, 8), y)
     assert model.fit_status_ == 0
+    rare = sparse.csr_array(X * np.logspace(-1, 3.5, 8) * (rng.random(X.shape) < 0.09))
+    assert cls(kernel="linear").fit(rare, y).fit_status_ == 0
 
 
 def test_the_duality_gap_is_primal_less_dual(table):

@@ -5,10 +5,13 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn import svm
+from sklearn.base import clone
 from sklearn.datasets import make_classification, make_moons
-from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, ShuffleSplit
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, PredefinedSplit, ShuffleSplit
+from tqdm import tqdm
 
-from kernelrules import SVC, SVCCV, gram
+from kernelrules import SVC, SVCCV, SVR, gram
+from kernelrules._engine import threads
 from kernelrules.kernels import Gaussian, Matern32
 
 pytestmark = pytest.mark.filterwarnings("ignore:The best point is on the edge")
@@ -139,3 +142,28 @@ def test_the_edge_of_the_grid():
 def test_refusals(parameters, cause):
     with pytest.raises(ValueError, match=cause):
         SVCCV(**{"Cs": [1], "gammas": [1], **parameters}).fit(*data())
+
+
+def test_weights_are_repeats_within_the_same_folds(rng):
+    X, y = data()
+    counts, folds = rng.integers(0, 4, len(X)), np.arange(len(X)) % 3
+    grid = {"Cs": CS[:2], "gammas": 2, "tol": 1e-9, "class_weight": "balanced"}
+    weighted = SVCCV(cv=PredefinedSplit(folds), **grid).fit(X, y, counts)
+    repeated = SVCCV(cv=PredefinedSplit(folds.repeat(counts)), **grid)
+    repeated.fit(X.repeat(counts, axis=0), y.repeat(counts))
+    found, expected = (model.cv_results_["mean_test_score"] for model in (weighted, repeated))
+    np.testing.assert_allclose(found, expected)
+    np.testing.assert_allclose(
+        weighted.decision_function(X), repeated.decision_function(X), atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("model", [SVC(), SVR(), SVCCV(Cs=[1], gammas=[0.1])], ids=repr)
+def test_progress_shows_only_when_asked_for(monkeypatch, capsys, model):
+    monkeypatch.setattr(
+        threads, "tqdm", lambda **options: tqdm(**options | {"delay": 0, "mininterval": 0})
+    )
+    clone(model).fit(*data())
+    assert not capsys.readouterr().err
+    clone(model).set_params(verbose=True).fit(*data())
+    assert f"{type(model).__name__}: 100%" in capsys.readouterr().err
