@@ -80,6 +80,7 @@ cdef class DualSolver:
     cdef double max_work, next_report
     # What the scores' rounding follows from: Σβ², Σ(changes)², and the largest K[i, i] in play.
     cdef double mass, travel, height
+    cdef double signal  # the largest target, if there is any
     cdef readonly int64_t steps
     cdef readonly double work, violation
 
@@ -98,6 +99,7 @@ cdef class DualSolver:
         for v in range(n):
             top.beta[v], top.low[v], top.high[v] = start[v], low[v], high[v]
             self.mass += start[v] * start[v]
+            self.signal = max(self.signal, abs(target[v]))
 
     @property
     def beta(self):
@@ -211,6 +213,10 @@ cdef class DualSolver:
             ends = level.extremes()
             aim = max(goal, self.noise(level))
             if not aim <= ends.violation < INFINITY or self.stalled or self.paused():
+                return ends.violation
+            # Multipliers grow without end under a hard margin that does not exist.
+            if 0 < self.signal < DBL_EPSILON * self.height * sqrt(max(self.mass, 0.0)) > goal:
+                self.stalled = True
                 return ends.violation
             if self.work >= self.next_report:
                 self.next_report = self.work + REPORT_EVERY

@@ -30,6 +30,7 @@ from ..kernels import Kernel, Linear, PairwiseKernel, Polynomial, Sigmoid, _Call
 from ..kernels._base import count_rows
 from ..registry import KernelParamsMixin, resolve_kernel
 from ._gram import training_gram
+from ._occupied import Occupied, sees_only_geometry
 from ._scale import Scale
 from ._training import LARGEST_COEFFICIENT, Outcome, cache_info, warn_if_unfinished
 
@@ -107,7 +108,7 @@ class BaseSVM(KernelParamsMixin, SavedModel):
 
     _normals: Any
 
-    _rebuilt = ("_coefficients", "_matrix", "_normals")
+    _rebuilt = ("_coefficients", "_matrix", "_normals", "_occupied")
     #: The dual coefficients add up to zero, so a linear model is the same on shifted rows.
     _shiftable = True
 
@@ -122,7 +123,7 @@ class BaseSVM(KernelParamsMixin, SavedModel):
         """With the linear kernel, each problem's weights for the features."""
         if getattr(self, "_normals", None) is None:
             raise AttributeError("coef_ is only available after a fit with a linear kernel.")
-        return _as_attribute(self._normals)
+        return _as_attribute(self._occupied.widen(self._normals))
 
     def _is_precomputed(self) -> bool:
         return isinstance(self.kernel, str) and self.kernel == "precomputed"
@@ -235,6 +236,7 @@ class BaseSVM(KernelParamsMixin, SavedModel):
         if type(self.kernel_) is Linear and self._shiftable and not sparse.issparse(X):
             origin = np.einsum("i,ij->j", weights / weights.sum(), X)
             X = X - origin
+        X = Occupied(X, sees_only_geometry(self.kernel_)).narrow(X)
         n_threads = thread_count(self.n_jobs)
         gram = training_gram(self.kernel_, X, bandwidth_of(self._gamma), self.cache_size, n_threads)
         return Solver(gram, self.tol, self.max_iter, bool(self.shrinking), n_threads), origin
@@ -280,6 +282,8 @@ class BaseSVM(KernelParamsMixin, SavedModel):
         self._matrix = self._normals = None
         vectors = self.support_vectors_
         vectors = sparse.csr_array(vectors) if sparse.issparse(vectors) else vectors
+        self._occupied = Occupied(vectors, sees_only_geometry(self.kernel_))
+        vectors = self._occupied.narrow(vectors)
         if type(self.kernel_) is Linear:
             if self._shiftable and not sparse.issparse(vectors) and len(vectors):
                 vectors = vectors - vectors.mean(axis=0)  # or a far origin would cancel digits
@@ -306,14 +310,14 @@ class BaseSVM(KernelParamsMixin, SavedModel):
 
     def _linear_values(self, X: Matrix) -> Floats:
         with single_threaded_blas():
-            values = X @ self._normals.T
+            values = self._occupied.narrow(X) @ self._normals.T
         return np.asarray(values.toarray() if sparse.issparse(values) else values)
 
     def _expansion(self, X: Any, groups: Indices | None = None) -> Floats:
         """K(X, support vectors) @ coefficients; with ``groups``, apart for each group of them."""
         if self._matrix is not None:
             return self._matrix.dot(
-                X,
+                self._occupied.narrow(X),
                 self._coefficients,
                 groups=groups,
                 n_threads=thread_count(self.n_jobs),

@@ -223,13 +223,12 @@ class NuSVC(_Classifier):
     def _scale_and_intercept(self, solution: Solution) -> tuple[float, float]:
         first, second = solution.levels
         margin = (second - first) / 2
-        if margin <= 0:
-            if solution.status == "optimal":
-                warnings.warn(
-                    f"At nu={self.nu:g} two classes overlap so much that no margin is left between "
-                    "them, and their decision values mean little. Raise nu, or lower tol.",
-                    ConvergenceWarning,
-                    stacklevel=_callers_level(),
-                )
-            margin = self.tol
+        if margin < self.tol and solution.status == "optimal":
+            warnings.warn(
+                f"At nu={self.nu:g} two classes overlap so much that no margin is left between "
+                "them, and their decision values mean little. Raise nu, or lower tol.",
+                ConvergenceWarning,
+                stacklevel=_callers_level(),
+            )
+        margin = margin if margin > 0 else self.tol
         return 1 / margin, (first + second) / 2 / margin

@@ -8,6 +8,7 @@ import numpy as np
 from .._spread import mean_and_variance, spread
 from .._typing import Floats
 from ..checks.gate import _callers_level
+from ._occupied import Occupied
 
 #: A feature this many times narrower than another hardly counts in a distance.
 _LOPSIDED = 200
@@ -20,21 +21,28 @@ class Scale:
 
     def __init__(self, X: Any, weights: Floats) -> None:
         self.X, self.weights = X, weights
+        self._occupied = Occupied(X)
         self._moments: tuple[Floats, Floats] | None = None
 
     def gamma(self) -> float:
         """``gamma="scale"``: 1 / (n_features * X.var()), with each row counted by its weight."""
-        means, variances = self._moments = self._moments or mean_and_variance(self.X, self.weights)
-        offsets = means - means[0]
-        total = (variances + (offsets - offsets.mean()) ** 2).sum()
+        if self._moments is None:
+            self._moments = mean_and_variance(self._occupied.narrow(self.X), self.weights)
+        means, variances = self._moments
+        n_features = self.X.shape[1]
+        n_empty, offsets = n_features - len(means), means - means[0]
+        level = (offsets.sum() - n_empty * means[0]) / n_features
+        total = (variances + (offsets - level) ** 2).sum()
+        total += n_empty * (means[0] + level) ** 2
         return float(1 / total) if total > 1e-300 else 1.0
 
     def _spreads(self) -> Floats:
         if self._moments is not None:
             return np.sqrt(self._moments[1])
         rows = np.flatnonzero(self.weights)
-        rows = rows[:: 1 + len(rows) // max(_FEWEST_ROWS, _SAMPLE_VALUES // self.X.shape[1])]
-        return spread(self.X[rows], self.weights[rows])
+        X = self._occupied.narrow(self.X)
+        rows = rows[:: 1 + len(rows) // max(_FEWEST_ROWS, _SAMPLE_VALUES // X.shape[1])]
+        return spread(X[rows], self.weights[rows])
 
     def warn_if_lopsided(self, estimator: Any) -> None:
         """Warn when most features are too narrow to count beside the widest."""
@@ -44,7 +52,9 @@ class Scale:
         narrow = shares[shares * _LOPSIDED <= 1]
         # Thousands of rare words are each narrow, and together they count.
         if 2 * len(narrow) >= len(shares) > 1 and narrow @ narrow < 0.01:
-            names = getattr(estimator, "feature_names_in_", range(len(spreads)))
+            if self._occupied.columns is not None:
+                widest = int(self._occupied.columns[widest])
+            names = getattr(estimator, "feature_names_in_", range(self.X.shape[1]))
             warnings.warn(
                 f"Feature {names[widest]!r} has a spread {1 / np.median(narrow):,.0f} times that "
                 f"of {len(narrow)} of the other {len(shares) - 1}, which a kernel of distances "

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -14,7 +13,8 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.stats import rankdata
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
-from sklearn.utils import Bunch
+from sklearn.utils import Bunch, _safe_indexing
+from sklearn.utils.validation import check_is_fitted
 
 from .._saving import public_in
 from .._solvers.kernel_dual import Problem, Solution, Solver
@@ -36,10 +36,8 @@ _C_GRID, _GAMMA_GRID = (-4, 10, 8), (-8, 4, 7)
 #: A margin is soft while C times the slack is more than this share of Σ|β|.
 _SOFT = 0.2
 #: What the models of the grid take from the search, to be whole `SVC`s for a scorer.
-_SHARED_WITH_MODELS = {*SVC().get_params(), "kernel_", "shape_fit_", "n_features_in_"} - {
-    "n_jobs",
-    "verbose",
-}
+_SHARED_WITH_MODELS = {*SVC().get_params(), "kernel_", "shape_fit_"} - {"n_jobs", "verbose"}
+_SHARED_WITH_MODELS |= {"n_features_in_", "feature_names_in_"}
 
 
 class _Fold(NamedTuple):
@@ -61,6 +59,17 @@ def _read_grid(
     if np.ndim(values) != 1 or not len(values):
         raise ValueError(f"{name} must be None, a count, or a list of numbers, got {values!r}.")
     return np.array([check(value, f"Each of {name}") for value in values])
+
+
+def _call_scorer(scorer: Any, model: SVC, X: Any, y: Any, weights: ArrayLike | None) -> float:
+    """With the weights, if the scorer takes them. A scorer's signature does not tell."""
+    if weights is not None:
+        try:
+            return float(scorer(model, X, y, sample_weight=weights))
+        except TypeError as error:
+            if "unexpected keyword argument 'sample_weight'" not in str(error):
+                raise
+    return float(scorer(model, X, y))
 
 
 def _warm_start(last: Solution, growth: float) -> Floats:
@@ -89,7 +98,8 @@ class SVCCV(VotingSVM):
         linear kernel that range is divided by the features' total variance.
     gammas : array-like or int, default=None
         The values of gamma to try, or how many to space from 2⁻⁸ to 2⁴ times ``gamma="scale"``.
-        None means 7. A kernel that has no gamma ignores it.
+        None means 7. A value may be "scale" or "auto", as found on all rows. A kernel that has no
+        gamma ignores it.
     cv : int, splitter or iterable of (train, test), default=5
         As in scikit-learn. A number means that many stratified folds.
     scoring : str or callable, default=None
@@ -194,6 +204,7 @@ class SVCCV(VotingSVM):
         -------
         self
         """
+        frame = X if self.scoring is not None and hasattr(X, "columns") else None
         X, targets, weights = self._read(X, y, sample_weight)
         labels, kept = self._set_classes(targets, weights)
         scale = Scale(X, kept)
@@ -203,7 +214,9 @@ class SVCCV(VotingSVM):
         folds = [self._fold(train, test, labels, kept, weights) for train, test in splits]
         if not folds:
             raise ValueError("cv gave no splits. A generator can be used only once: pass a list.")
-        score = self._scorer(X, targets, None if sample_weight is None else weights)
+        score = self._scorer(
+            X if frame is None else frame, targets, None if sample_weight is None else weights
+        )
         scores, cache_infos = self._search(X, labels, kept, folds, score)
         self._set_results(scores)
         self._set_gamma(self.gamma_)
@@ -212,6 +225,15 @@ class SVCCV(VotingSVM):
         self._warn_if_on_edge()
         return self
 
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The refitted model's score by ``scoring``, as `GridSearchCV`'s is."""
+        if self.scoring is None:
+            return float(super().score(X, y, sample_weight))
+        check_is_fitted(self)
+        model = SVC(C=self.C_, gamma=self.gamma_)  # whose own ``score`` a scorer may call
+        model.__dict__.update(vars(self))
+        return _call_scorer(check_scoring(model, self.scoring), model, X, y, sample_weight)
+
     def _problem(self, pair: Pair, weights: Floats) -> Problem:
         return pair.problem(bounds(self.C_, weights))
 
@@ -219,13 +241,13 @@ class SVCCV(VotingSVM):
         self._set_kernel("scale", scale)
         unit = scale.gamma() if type(self.kernel_) is Linear else 1.0
         self.Cs_ = _read_grid("Cs", self.Cs, _C_GRID, unit, check_C)
-        self.gammas_ = _read_grid(
-            "gammas",
-            self.gammas,
-            _GAMMA_GRID,
-            self._gamma,
-            lambda x, name: check_number(name, x, 0),
-        )
+        named = {"scale": self._gamma, "auto": 1 / scale.X.shape[-1]}
+
+        def check_gamma(value: Any, name: str) -> float:
+            value = named.get(value, value) if isinstance(value, str) else value
+            return check_number(name, value, 0)
+
+        self.gammas_ = _read_grid("gammas", self.gammas, _GAMMA_GRID, self._gamma, check_gamma)
         if not self._uses_gamma():
             self.gammas_ = np.ones(1) if self.gammas is None else self.gammas_[:1]
 
@@ -254,17 +276,13 @@ class SVCCV(VotingSVM):
         if isinstance(self.scoring, list | tuple | set | dict):
             raise ValueError(f"scoring must be one scorer or one name, got {self.scoring!r}.")
         scorer = None if self.scoring is None else check_scoring(self, self.scoring)
-        if scorer is not None and not {"sample_weight", "kwargs"} & {
-            *inspect.signature(scorer).parameters
-        }:
-            weights = None
 
         def score(model: SVC, test: Indices) -> float:
-            extra = {} if weights is None else {"sample_weight": weights[test]}
+            part = None if weights is None else weights[test]
             if scorer is not None:
-                return float(scorer(model, X[test], y[test], **extra))
+                return _call_scorer(scorer, model, _safe_indexing(X, test), y[test], part)
             right = model.classes_[model._winners(X[test])] == y[test]
-            return float(np.average(right, weights=extra.get("sample_weight")))
+            return float(np.average(right, weights=part))
 
         return score
 

@@ -107,6 +107,8 @@ def warn_if_unfinished(estimator: Any, outcomes: Sequence[Outcome], what: str = 
         how, cure = f"stopped at max_iter={estimator.max_iter}", "raise max_iter"
     else:
         how, cure = "stalled", "raise tol"
+    if getattr(estimator, "C", None) == np.inf:
+        smaller = "lower C (C=inf needs classes that can be separated)"
     share = f" in {len(failed)} of {len(outcomes)} {what}" if len(outcomes) > 1 else ""
     warnings.warn(
         f"{type(estimator).__name__}'s solver {how}{share}, with a relative duality gap of "

@@ -4,6 +4,7 @@ import pickle
 import signal
 import threading
 import time
+import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from sklearn.datasets import load_breast_cancer, make_classification
+from sklearn.datasets import load_breast_cancer, make_classification, make_moons
 from sklearn.exceptions import ConvergenceWarning
 
 from kernelrules import SVC, SVR, NuSVC, NuSVR, OneClassSVM
@@ -173,6 +174,39 @@ def test_a_hard_margin(rng):
     assert ((2 * y - 1) * model.decision_function(X)).min() == pytest.approx(1, abs=1e-6)
     with pytest.warns(ConvergenceWarning, match="stalled"):
         SVC(C=np.inf).fit(np.r_[X, X], np.r_[y, ~y])
+
+
+def test_a_hard_margin_on_noise_ends(rng):
+    with pytest.warns(ConvergenceWarning, match="stalled.*can be separated"):
+        model = SVC(C=np.inf).fit(rng.normal(size=(1000, 2)), rng.integers(0, 2, 1000))
+    assert model.n_iter_ < 100_000
+
+
+def test_a_nu_that_leaves_no_margin_warns():
+    with pytest.warns(ConvergenceWarning, match="no margin"):
+        NuSVC(nu=0.05).fit(*make_moons(1500, noise=0.35, random_state=0))
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "poly", "exponential"])
+@pytest.mark.parametrize("cls", [SVC, SVR])
+def test_hashed_features_cost_only_what_they_store(rng, cls, kernel):
+    """Queries also hold values in columns that no training row has."""
+    dense = rng.random((260, 700)) * (rng.random((260, 700)) < 0.005)
+    y, thin, width = rng.integers(0, 3, 200), sparse.csr_array(dense), 2**27
+    wide = sparse.csr_array((thin.data, thin.indices * 190_001, thin.indptr), (260, width))
+    tracemalloc.start()
+    model = pickle.loads(pickle.dumps(cls(kernel=kernel, tol=1e-9).fit(wide[:200], y)))
+    found, peak = values(model, wide), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < width
+    gamma = 1 / ((dense[:200] ** 2).sum() / 200 - dense[:200].sum() ** 2 / 200**2 / width)
+    expected = cls(kernel=kernel, gamma=gamma, tol=1e-9).fit(dense[:200], y)
+    np.testing.assert_allclose(found, values(expected, dense), atol=1e-6)
+    if kernel == "linear":
+        coef, columns = model.coef_.tocoo(), np.zeros_like(expected.coef_)
+        assert coef.shape[1] == width
+        columns[coef.row, coef.col // 190_001] = coef.data
+        np.testing.assert_allclose(columns, expected.coef_, atol=1e-6)
 
 
 @pytest.mark.parametrize("cls", [SVC, SVR, NuSVR, OneClassSVM])

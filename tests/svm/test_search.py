@@ -2,11 +2,13 @@ import pickle
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn import svm
 from sklearn.base import clone
 from sklearn.datasets import make_classification, make_moons
+from sklearn.metrics import make_scorer
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, PredefinedSplit, ShuffleSplit
 from tqdm import tqdm
 
@@ -167,3 +169,23 @@ def test_progress_shows_only_when_asked_for(monkeypatch, capsys, model):
     assert not capsys.readouterr().err
     clone(model).set_params(verbose=True).fit(*data())
     assert f"{type(model).__name__}: 100%" in capsys.readouterr().err
+
+
+@pytest.mark.filterwarnings("ignore:.*does not support sample_weight")
+@pytest.mark.parametrize(
+    "scoring",
+    [
+        "roc_auc",
+        make_scorer(lambda truth, found: (truth == found).mean()),
+        lambda model, X, y: np.average(model.predict(X) == y, weights=X["a"].abs()),
+        lambda model, X, y: model.score(X, y) ** 2,
+    ],
+)
+def test_any_scorer_on_a_weighted_data_frame(rng, scoring):
+    X, y = data(2)
+    X, weights = pd.DataFrame(X, columns=list("abcdef")), rng.uniform(1, 2, len(X))
+    ours = SVCCV(Cs=CS[:2], gammas=["auto", 0.03], scoring=scoring, tol=1e-8).fit(X, y, weights)
+    theirs = GridSearchCV(SVC(tol=1e-8), {"C": CS[:2], "gamma": ["auto", 0.03]}, scoring=scoring)
+    theirs.fit(X, y, sample_weight=weights)
+    assert ours.best_score_ == pytest.approx(theirs.best_score_)
+    assert ours.score(X, y) == pytest.approx(theirs.score(X, y))
