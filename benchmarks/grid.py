@@ -23,7 +23,7 @@ _CS, _GAMMAS = np.exp2(np.arange(-5, 16, 2)), np.exp2(np.arange(-15, 4, 2))
 def workload(data: Path | None) -> tuple[str, Any, Any]:
     """A name, rows scaled to [-1, 1], and labels."""
     if data is None:
-        X, y, *_ = datasets.blobs(300, 4)
+        X, y, *_ = datasets.blobs(500, 4)
         return "blobs", minmax_scale(X, (-1, 1)), y
     X, y = load_svmlight_file(data / "libsvm" / "svmguide1")
     return "svmguide1", minmax_scale(X.toarray(), (-1, 1)), y
