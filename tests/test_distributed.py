@@ -28,7 +28,9 @@ SIZES = (0, 70, 1, 0, 129, 100, 100)
 
 @pytest.fixture(scope="module")
 def cluster():
-    options = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None}
+    # Without an address, older versions of Dask serve their status pages on every interface.
+    options = dict.fromkeys(["dashboard_address", "worker_dashboard_address"], "127.0.0.1:0")
+    options |= {"host": "127.0.0.1", "scheduler_port": 0}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster,
         Client(cluster, set_as_default=False) as client,
