@@ -4,6 +4,7 @@ import os
 import pickle
 import uuid
 from collections import Counter
+from contextlib import contextmanager
 from copy import deepcopy
 
 import dask.array as da
@@ -26,8 +27,8 @@ LANDMARKS = ["KernelLogisticRegression", "LandmarkSVC"]
 SIZES = (0, 70, 1, 0, 129, 100, 100)
 
 
-@pytest.fixture(scope="module")
-def cluster():
+@contextmanager
+def two_workers():
     # Without an address, older versions of Dask serve their status pages on every interface.
     options = dict.fromkeys(["dashboard_address", "worker_dashboard_address"], "127.0.0.1:0")
     options |= {"host": "127.0.0.1", "scheduler_port": 0}
@@ -41,12 +42,23 @@ def cluster():
         yield client
 
 
+@pytest.fixture(scope="module")
+def cluster():
+    with two_workers() as client:
+        yield client
+
+
 @pytest.fixture
 def client(cluster):
-    """The current client, with two workers: one that a test has killed is started again."""
-    cluster.wait_for_workers(2, timeout=60)
     with cluster.as_current():
         yield cluster
+
+
+@pytest.fixture
+def own_client():
+    """A cluster that a test may damage."""
+    with two_workers() as client, client.as_current():
+        yield client
 
 
 @pytest.fixture
@@ -189,8 +201,8 @@ def test_a_landmark_model_is_the_local_one(client, data, name, n_classes, params
 
 
 @pytest.mark.parametrize("name", ["KernelRuleClassifier", *LANDMARKS])
-def test_a_worker_killed_in_the_middle_of_a_fit(client, data, monkeypatch, name):
-    X, signal, weights = data
+def test_a_worker_killed_in_the_middle_of_a_fit(own_client, data, monkeypatch, name):
+    client, (X, signal, weights) = own_client, data
     doomed, pid = min(client.run(os.getpid).items())
     # psutil knows a process by its start time too, so it never signals a later owner of the pid.
     (process,) = (child for child in psutil.Process().children() if child.pid == pid)
