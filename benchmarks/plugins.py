@@ -13,7 +13,7 @@ import numpy as np
 
 from kernelrules import KernelRuleClassifier, RadialKernel, check_mercer, check_regularity
 from kernelrules._typing import Floats
-from kernelrules.checks.gate import check_before_use
+from kernelrules.checks._gate import check_before_use
 from kernelrules.kernels import Kernel
 
 from .datasets import Split

@@ -1,5 +1,6 @@
 """Turn what users pass into clean arrays, or say what is wrong with it."""
 
+import inspect
 import os
 from collections.abc import Callable, Collection, Mapping
 from functools import wraps
@@ -251,3 +252,11 @@ def check_fits_in_memory(what: str, n_bytes: float, cure: str) -> None:
             f"{what} would need {n_bytes / 1e9:,.1f} GB, and this machine has "
             f"{memory / 1e9:,.1f} GB of memory. {cure}"
         )
+
+
+def callers_level() -> int:
+    """The ``stacklevel`` of the first frame outside this package."""
+    level, frame = 0, inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "kernelrules":
+        level, frame = level + 1, frame.f_back
+    return level

@@ -20,7 +20,7 @@ from .._validation import (
     validate_rows,
     validate_rows_and_target,
 )
-from ..checks.gate import POLICIES
+from ..checks._gate import POLICIES
 from ..kernels import Kernel
 from ..registry import KernelParamsMixin, resolve_kernel
 from ._drawing import distinct_pools, draw_codes, every_code, fetch_rows, fewest_distinct

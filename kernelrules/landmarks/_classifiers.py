@@ -21,7 +21,7 @@ from .._solvers.newton import fit_logistic
 from .._solvers.shards import LocalShards, Shards
 from .._typing import Floats
 from .._validation import all_or_nothing, check_fits_in_memory, check_number, check_option
-from ..checks.gate import check_before_use
+from ..checks._gate import check_before_use
 from ..kernels import PairwiseKernel
 from ..registry import resolve_kernel
 from ._base import LandmarkEstimator, check_points

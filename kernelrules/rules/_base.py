@@ -20,7 +20,7 @@ from .._validation import (
     check_same_names,
     validate_rows,
 )
-from ..checks.gate import check_before_use
+from ..checks._gate import check_before_use
 from ..kernels import Kernel, PairwiseKernel
 from ..registry import KernelParamsMixin, resolve_kernel
 from ._bandwidth import one_factor, per_feature

@@ -25,7 +25,7 @@ from .._validation import (
     validate_rows,
     validate_rows_and_target,
 )
-from ..checks.gate import check_before_use
+from ..checks._gate import check_before_use
 from ..kernels import Kernel, Linear, PairwiseKernel, Polynomial, Sigmoid, _CallableKernel
 from ..kernels._base import count_rows
 from ..registry import KernelParamsMixin, resolve_kernel
@@ -225,7 +225,7 @@ class BaseSVM(KernelParamsMixin, SavedModel):
             policy=self.kernel_check,
             use=type(self).__name__,
             X=rows if isinstance(kernel, PairwiseKernel) else None,
-            lenient=type(kernel) in (Polynomial, Sigmoid, _CallableKernel, _Precomputed),
+            lenient=type(kernel) is _Precomputed,
         )
         if self._uses_distances():
             scale.warn_if_lopsided(self)

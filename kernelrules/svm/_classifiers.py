@@ -13,8 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from .._saving import public_in
 from .._solvers.kernel_dual import Problem, Solution
 from .._typing import Floats, Indices
-from .._validation import all_or_nothing, check_number
-from ..checks.gate import _callers_level
+from .._validation import all_or_nothing, callers_level, check_number
 from ._base import check_C
 from ._docs import with_shared_docs
 from ._pairs import Pair
@@ -213,7 +212,7 @@ class NuSVC(_Classifier):
                 "NuSVC ignores class_weight, as scikit-learn's does. To weigh the classes, pass "
                 "sample_weight=sklearn.utils.compute_sample_weight(class_weight, y) to fit.",
                 UserWarning,
-                stacklevel=_callers_level(),
+                stacklevel=callers_level(),
             )
         self._fit_pairs(X, labels, weights, weights)
 
@@ -228,7 +227,7 @@ class NuSVC(_Classifier):
                 f"At nu={self.nu:g} two classes overlap so much that no margin is left between "
                 "them, and their decision values mean little. Raise nu, or lower tol.",
                 ConvergenceWarning,
-                stacklevel=_callers_level(),
+                stacklevel=callers_level(),
             )
         margin = margin if margin > 0 else self.tol
         return 1 / margin, (first + second) / 2 / margin

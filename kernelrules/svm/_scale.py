@@ -7,7 +7,7 @@ import numpy as np
 
 from .._spread import mean_and_variance, spread
 from .._typing import Floats
-from ..checks.gate import _callers_level
+from .._validation import callers_level
 from ._occupied import Occupied
 
 #: A feature this many times narrower than another hardly counts in a distance.
@@ -62,5 +62,5 @@ class Scale:
                 f"make_pipeline(StandardScaler(), {type(estimator).__name__}()). Scaling usually "
                 "gives a much better model.",
                 UserWarning,
-                stacklevel=_callers_level(),
+                stacklevel=callers_level(),
             )

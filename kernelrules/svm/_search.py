@@ -19,8 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._saving import public_in
 from .._solvers.kernel_dual import Problem, Solution, Solver
 from .._typing import Floats, Indices
-from .._validation import all_or_nothing, check_number, class_weights
-from ..checks.gate import _callers_level
+from .._validation import all_or_nothing, callers_level, check_number, class_weights
 from ..kernels import Linear
 from ._base import check_C
 from ._classifiers import SVC
@@ -375,5 +374,5 @@ class SVCCV(VotingSVM):
                 f"The best point is on the edge of the grid: {' and '.join(edges)}. A better one "
                 "may lie beyond it, so extend the grid that way.",
                 UserWarning,
-                stacklevel=_callers_level(),
+                stacklevel=callers_level(),
             )

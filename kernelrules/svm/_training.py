@@ -14,7 +14,7 @@ from .._engine.gram import Gram
 from .._engine.threads import progress_bar, run_blocks
 from .._solvers.kernel_dual import Solution, Solver
 from .._typing import Floats
-from ..checks.gate import _callers_level
+from .._validation import callers_level
 
 #: Stands for any larger C, so that sums of squared multipliers stay finite.
 _LARGEST_BOUND = 1e150
@@ -116,6 +116,6 @@ def warn_if_unfinished(estimator: Any, outcomes: Sequence[Outcome], what: str = 
         f"(tol={estimator.tol:g}). Scale the features, for example with StandardScaler, "
         f"{smaller}, or {cure}.",
         ConvergenceWarning,
-        stacklevel=_callers_level(),
+        stacklevel=callers_level(),
     )
     return True

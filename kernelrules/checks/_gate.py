@@ -1,16 +1,13 @@
 """The check that ``fit`` makes before it uses a kernel."""
 
-import inspect
 import warnings
 from typing import Any
 
 from .._saving import public_in
-from .._validation import check_option
+from .._validation import callers_level, check_option
 from ..kernels import Kernel, Polynomial, Sigmoid, _CallableKernel
 from ._reports import CheckReport
 from ._verdicts import require_window, verdict
-
-__all__ = ["KernelCheckError", "KernelCheckWarning"]
 
 POLICIES = ("auto", "raise", "warn", "off")
 
@@ -102,13 +99,5 @@ def check_before_use(
     if policy == "raise" or (policy == "auto" and strict):
         raise KernelCheckError(f"{message}, or pass kernel_check='warn' to go on anyway.", report)
     message += ", or pass kernel_check='off' to silence this."
-    warnings.warn(message, KernelCheckWarning, stacklevel=_callers_level())
+    warnings.warn(message, KernelCheckWarning, stacklevel=callers_level())
     return report
-
-
-def _callers_level() -> int:
-    """The ``stacklevel`` of the first frame outside this package."""
-    level, frame = 0, inspect.currentframe()
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "kernelrules":
-        level, frame = level + 1, frame.f_back
-    return level

@@ -1,0 +1,53 @@
+"""The small fitted models that are kept as pickles, and what is recorded of each."""
+
+import warnings
+
+import numpy as np
+from scipy import sparse
+
+import kernelrules as kr
+from kernelrules import kernels
+
+METHODS = ["predict", "predict_proba", "decision_function", "transform"]
+
+
+def outputs(model, X):
+    return {name: getattr(model, name)(X) for name in METHODS if hasattr(model, name)}
+
+
+def attributes(model):
+    """The fitted attributes that are plain arrays or numbers."""
+    values = {name: value for name, value in vars(model).items() if name[0] != "_"}
+    values = {name: value for name, value in values.items() if name.endswith("_")}
+    return {k: np.asarray(v) for k, v in values.items() if isinstance(v, np.ndarray | int | float)}
+
+
+def fitted():
+    """Each model's name, the model, and its queries."""
+    rng = np.random.default_rng(0)
+    X, queries = rng.normal(size=(40, 3)), rng.normal(size=(8, 3))
+    labels = np.array(["a", "b", "c"])[X.argmax(axis=1)]
+    target, weights = X[:, 0] + X[:, 1] ** 2, rng.integers(0, 3, 40)
+    mixed = kernels.Gaussian() * kernels.Matern32().scaled(3) + 0.1 * kernels.Linear()
+    few = {"landmarks": 8, "random_state": 0}
+    problems = {
+        "rule": (kr.KernelRuleClassifier(class_weight="balanced"), X, labels),
+        "rule-sparse": (kr.KernelRuleClassifier(kernel="uniform"), sparse.csr_array(X), labels),
+        "rule-regressor": (kr.KernelRuleRegressor(degree=1), X, np.c_[target, X[:, 2]]),
+        "svc": (kr.SVC(probability=True, random_state=0), X, labels),
+        "svc-linear": (kr.SVC(kernel="linear"), X, target > 1),
+        "svc-composite": (kr.SVC(kernel=mixed), X, labels),
+        "svc-sparse": (kr.SVC(kernel="poly"), sparse.csr_array(X), labels),
+        "nusvc": (kr.NuSVC(nu=0.3), X, labels),
+        "svr": (kr.SVR(), X, target),
+        "nusvr": (kr.NuSVR(kernel="matern52"), X, target),
+        "one-class": (kr.OneClassSVM(), X, None),
+        "svccv": (kr.SVCCV(Cs=2, gammas=2, cv=2), X, labels),
+        "landmark-features": (kr.LandmarkFeatures(**few), X, None),
+        "landmark-svc": (kr.LandmarkSVC(**few), X, labels),
+        "kernel-logistic": (kr.KernelLogisticRegression(**few), X, labels),
+    }
+    for name, (model, rows, y) in problems.items():
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*edge of the grid")
+            yield name, model.fit(rows, y, sample_weight=weights), queries

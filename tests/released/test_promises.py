@@ -1,0 +1,62 @@
+"""Programs and pickles from any release keep working. ``record.py`` makes the records."""
+
+import pickle
+import re
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from released import interface, models
+from sklearn.base import BaseEstimator, clone
+
+import kernelrules
+from kernelrules._saving import FORMAT_VERSION
+
+HERE = Path(__file__).parent
+
+
+def test_the_interface_is_the_recorded_one():
+    recorded = set((HERE / "interface.txt").read_text(encoding="utf-8").splitlines())
+    current = set(interface.facts())
+    assert not recorded - current, "These were released, and must stay."
+    assert not current - recorded, "These are new. Make them private, or run record.py."
+
+
+@pytest.mark.parametrize(("module", "name"), interface.public_names())
+def test_the_reference_has_each_name(module, name):
+    page = re.sub(r"\s+", " ", (HERE.parents[1] / "docs/reference.md").read_text(encoding="utf-8"))
+    thing = getattr(import_module(module), name)
+    estimator = isinstance(thing, type) and issubclass(thing, BaseEstimator)
+    if estimator or not isinstance(thing, type):
+        assert f"{name}{interface.signature(thing)}".replace("'", '"') in page
+    for word in [name, *(interface.members(thing) if isinstance(thing, type) else [])]:
+        assert re.search(rf"[`.]{word}\b|\b{word}\(", page), word
+
+
+@pytest.mark.parametrize(
+    "path", sorted(HERE.glob("format-*/*.pickle")), ids=lambda p: f"{p.parent.name}/{p.stem}"
+)
+def test_a_saved_model_opens_whole(path, build):
+    model = pickle.loads(path.read_bytes())
+    with np.load(path.with_suffix(".npz")) as file:
+        recorded = dict(file)
+    queries = recorded.pop("queries")
+    for name, expected in recorded.items():
+        found = getattr(model, name)(queries) if name in models.METHODS else getattr(model, name)
+        if expected.dtype.kind == "f":
+            assert_allclose(found, expected, rtol=0, atol=1e-9)
+        else:
+            assert_array_equal(found, expected)
+    assert clone(model).get_params().keys() == model.get_params().keys()
+
+
+def test_every_estimator_is_saved_in_the_current_format():
+    saved = {
+        type(pickle.loads(p.read_bytes())) for p in HERE.glob(f"format-{FORMAT_VERSION}/*.pickle")
+    }
+    public = {getattr(kernelrules, name) for name in kernelrules.__all__}
+    assert saved == {
+        cls for cls in public if isinstance(cls, type) and issubclass(cls, BaseEstimator)
+    }
