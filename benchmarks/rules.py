@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from kernelrules import KernelRuleClassifier
 from kernelrules._engine import isa
@@ -109,7 +108,9 @@ def _exactness(data: Path | None) -> None:
     )
     for name, load, gaussian_h, window_h in workloads(data):
         split = load()
-        squares = cdist(split.X_test[:_CHECKED_QUERIES], split.X, "sqeuclidean")
+        # Not cdist, whose running sum rounds rows that lie exactly on the window's edge outside it.
+        queries = split.X_test[:_CHECKED_QUERIES]
+        squares = np.array([((query - split.X) ** 2).sum(axis=1) for query in queries])
         for kernel in ["gaussian", "uniform", "epanechnikov"]:
             h = gaussian_h if kernel == "gaussian" else window_h
             expected, cells = _direct_shares(split, squares / h**2, kernel), []
