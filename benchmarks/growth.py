@@ -20,8 +20,7 @@ _MODELS = {
 }
 
 
-def _fit_and_predict(model: Any, n_rows: int) -> float:
-    X, y, queries, _ = datasets.blobs(n_rows, 8)
+def _fit_and_predict(model: Any, X: Any, y: Any, queries: Any) -> float:
     start = time.perf_counter()
     model.fit(X, y).predict(queries)
     return time.perf_counter() - start
@@ -34,5 +33,8 @@ def run(data: Path | None) -> None:
         *("rows", "time (s)", "peak MB", "at 10x: time (s)", "peak MB", "time grew"),
     )
     for name, (model, n_rows) in _MODELS.items():
-        few, many = (in_new_process(_fit_and_predict, model, n) for n in (n_rows, 10 * n_rows))
+        # One draw serves both sizes: the generator's clusters depend on the number of rows.
+        X, y, queries, _ = datasets.blobs(10 * n_rows, 8)
+        few = in_new_process(_fit_and_predict, model, X[:n_rows], y[:n_rows], queries)
+        many = in_new_process(_fit_and_predict, model, X, y, queries)
         table.row(name, f"{n_rows:,}", *few, *many, f"{many[0] / few[0]:.1f}x")
