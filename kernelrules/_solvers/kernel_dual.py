@@ -10,6 +10,7 @@ from .._engine.gram import Columns, Gram
 from .._engine.threads import checkpoint
 from .._typing import Floats, Indices
 from .dual import DualSolver
+from .feasible import feasible
 from .linear_dual import solve_linear_dual
 from .small import solve_small
 
@@ -41,7 +42,7 @@ class Problem(NamedTuple):
 
     def near(self, beta: Floats) -> "Problem":
         """The same problem, with its start near any given point."""
-        return self._replace(start=_feasible(self, beta))
+        return self._replace(start=feasible(beta, self.low, self.high, self.start, self.split))
 
 
 class Solution(NamedTuple):
@@ -190,24 +191,3 @@ class Solver:
         start = np.zeros_like(problem.start)
         start[used] = signs * alpha
         return start
-
-
-def _feasible(problem: Problem, beta: Floats) -> Floats:
-    """A feasible point near ``beta``: in the box, and with the group sums of the problem's start.
-
-    Free variables make up the difference, then those that shrink towards zero, then any.
-    """
-    beta = np.clip(beta, problem.low, problem.high)
-    for group in slice(problem.split), slice(problem.split, None):
-        part, low, high = beta[group], problem.low[group], problem.high[group]
-        missing = problem.start[group].sum() - part.sum()
-        bound = high if missing > 0 else low
-        for movable in (low < part) & (part < high), bound == 0, True:
-            room = (bound - part) * movable
-            total = room.sum()
-            if abs(total) > abs(missing):
-                part += room * (missing / total)
-                break
-            np.copyto(part, bound, where=movable)
-            missing -= total
-    return np.clip(beta, problem.low, problem.high)

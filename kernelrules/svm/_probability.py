@@ -1,4 +1,4 @@
-"""Probabilities from decision values: Platt's sigmoid for each pair, then pairwise coupling."""
+"""Pairwise coupling: from each pair's probability to each class's."""
 
 import numpy as np
 from scipy.special import expit
@@ -7,44 +7,6 @@ from .._typing import Floats
 
 #: A pair's probability stays this far from 0 and 1, as in LIBSVM.
 _LEAST = 1e-7
-_NEWTON_STEPS, _HALVINGS = 100, 40
-
-
-def fit_sigmoid(values: Floats, signs: Floats, weights: Floats) -> tuple[float, float]:
-    """(a, b) such that expit(a·value + b) estimates the chance of a positive sign.
-
-    The targets are pulled in from 0 and 1 as by Platt (1999), so a finite optimum exists.
-    """
-    weights = weights / min(weights.mean(), 1)  # They are counts, and each row is at least one.
-    positive, negative = weights[signs > 0].sum(), weights[signs < 0].sum()
-    targets = np.where(signs > 0, (positive + 1) / (positive + 2), 1 / (negative + 2))
-    shares = weights / weights.sum()
-    centre = shares @ values
-    width = np.sqrt(shares @ (values - centre) ** 2)
-    width = width if width > 1e-12 * abs(centre) else np.inf
-    design = np.array([(values - centre) / width, np.ones_like(values)])
-
-    def loss(theta: Floats) -> float:
-        logits = theta @ design
-        return float(shares @ (np.logaddexp(0, logits) - targets * logits))
-
-    theta = np.array([0, np.log((positive + 1) / (negative + 1))])
-    lowest = loss(theta)
-    for _ in range(_NEWTON_STEPS):
-        chances = expit(theta @ design)
-        gradient = design @ (shares * (chances - targets))
-        hessian = (design * (shares * chances * (1 - chances))) @ design.T + 1e-12 * np.eye(2)
-        step = np.linalg.solve(hessian, gradient)
-        if step @ gradient < 1e-14:
-            break
-        for _ in range(_HALVINGS):
-            if (reached := loss(theta - step)) < lowest:
-                theta, lowest = theta - step, reached
-                break
-            step /= 2
-        else:
-            break
-    return theta[0] / width, theta[1] - theta[0] * centre / width
 
 
 def couple(logits: Floats, n_classes: int) -> Floats:

@@ -14,12 +14,13 @@ from sklearn.utils.metaestimators import available_if
 
 from .._engine.threads import single_threaded_blas
 from .._solvers.kernel_dual import Problem, Solution, Solver
+from .._solvers.sigmoid import fit_sigmoid
 from .._typing import Floats, Indices
 from .._validation import check_option, class_weights, encode_classes
 from ..kernels._base import count_rows
 from ._base import BaseSVM, check_flag
 from ._pairs import Classes, Pair, PairTable
-from ._probability import couple, fit_sigmoid
+from ._probability import couple
 from ._training import Outcome, run_tasks
 
 #: Folds in which decision values are held out for the probabilities, as in LIBSVM.
@@ -179,11 +180,12 @@ class VotingSVM(ClassifierMixin, BaseSVM):
         """Each row's decision value from the model without its fold, started near ``beta``."""
         priced, values = table.priced[pair.rows], np.empty(len(folds))
         parts, problems = [], []
-        for fold in np.unique(folds[folds >= 0]):
-            held = folds == fold
-            left = pair.signs[(folds >= 0) & ~held]
-            if abs(left.sum()) == len(left):  # At most one class is left, and it wins.
-                values[held] = np.sign(left.sum())
+        # Each fold's number of rows, and the sum of their signs. Fold -1 has the unused rows.
+        counts, sums = (np.bincount(folds + 1, of)[1:].tolist() for of in (None, pair.signs))
+        for fold in np.flatnonzero(counts).tolist():
+            held, left = folds == fold, sum(sums) - sums[fold]
+            if abs(left) == sum(counts) - counts[fold]:  # At most one class is left, and it wins.
+                values[held] = np.sign(left)
             else:  # The solver scores a row of weight 0 all the same.
                 parts.append(held)
                 problems.append(self._problem(pair, priced * ~held).near(beta))
