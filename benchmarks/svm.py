@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 from sklearn import svm
-from sklearn.datasets import make_moons
+from sklearn.datasets import make_blobs, make_moons
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.preprocessing import normalize
 
@@ -80,6 +80,12 @@ def _moons() -> Split:
     return Split(X[:200], y[:200], X[200:], y[200:])
 
 
+def _tiny_classes() -> Split:
+    """4,950 pairs of ten rows, where each pair's fixed cost is the whole fit."""
+    X, y = make_blobs(1000, 10, centers=100, cluster_std=3, shuffle=False, random_state=0)
+    return Split(X[::2], y[::2], X[1::2], y[1::2])
+
+
 def _documents(n: int, n_words: int = 100_000, length: int = 135) -> Split:
     """Rows of about 100 distinct words with Zipf's frequencies, which two topics tilt."""
     rng = np.random.default_rng(0)
@@ -142,6 +148,7 @@ def _speed(data: Path | None) -> None:
         Workload("200 rows", partial(datasets.blobs, 200, 10, n_test=200), {}),
         Workload("200 rows, 3 classes", partial(datasets.blobs, 200, 10, 3, n_test=200), {}),
         Workload("200 rows, easy", _moons, {}),
+        Workload("100 classes of 5 rows", _tiny_classes, {}),
         Workload("sparse text", partial(_documents, 5000 if data else 800), {"kernel": "linear"}),
     ]
     _compare("SVMs on few rows, and with a linear kernel on text", side, peers, give_up)
