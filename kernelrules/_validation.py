@@ -70,6 +70,8 @@ def validate_rows(estimator: Any, X: Any, *, reset: bool) -> Matrix:
 def validate_rows_and_target(estimator: Any, X: Any, y: Any, **target: Any) -> tuple[Matrix, Any]:
     """`validate_rows` for ``fit``. ``target`` takes ``multi_output`` and ``y_numeric``."""
     refuse_disguised(X, "X")
+    if target.get("y_numeric"):
+        refuse_disguised(y, "y")
     # pandas' nullable booleans and integers would otherwise become floats.
     plain = getattr(getattr(complete(y, "y"), "dtype", None), "numpy_dtype", None)
     y = y.to_numpy(plain) if plain is not None and plain.kind in "biu" else y
@@ -79,12 +81,15 @@ def validate_rows_and_target(estimator: Any, X: Any, y: Any, **target: Any) -> t
 
 def complete(values: Any, name: str) -> Any:
     """Labels, targets or weights, unless some are masked or missing."""
-    refuse_disguised(values, name)
+    _refuse_masked(values, name)
     if hasattr(values, "isna"):
         missing = bool(np.asarray(values.isna()).any())
+    elif isinstance(values, np.ndarray):
+        missing = _is_time(values.dtype) and bool(np.isnat(values).any())
     else:  # Among strings, NumPy would turn a NaN into the label "nan".
         missing = isinstance(values, list | tuple) and any(
-            isinstance(value, float) and value != value for value in values
+            isinstance(value, float | np.datetime64 | np.timedelta64) and value != value
+            for value in values
         )
     if missing:
         raise ValueError(
@@ -94,16 +99,45 @@ def complete(values: Any, name: str) -> Any:
 
 
 def refuse_disguised(X: Any, name: str) -> None:
-    """Refuse what a conversion to numbers would misread, or fail on without naming the cause."""
+    """Refuse what a conversion to numbers would misread, or fail on without naming the cause.
+
+    Dates would become counts of whatever unit they are stored in, and a missing one a huge number.
+    """
+    _refuse_masked(X, name)
+    if hasattr(X, "columns") and hasattr(X, "dtypes"):
+        columns = zip(X.columns, X.dtypes, strict=True)
+        times = [(f"Column {key!r} of {name}", dtype) for key, dtype in columns if _is_time(dtype)]
+    else:
+        times = [(f"Input {name}", dtype) for dtype in _dtypes(X) if _is_time(dtype)]
+    if times:
+        place, dtype = times[0]
+        raise ValueError(
+            f"{place} holds dates or durations ({dtype}). Convert them to numbers, in a unit of "
+            "your choice."
+        )
+
+
+def _refuse_masked(X: Any, name: str) -> None:
     if np.ma.is_masked(X):
         raise ValueError(f"Input {name} has masked values. Impute or drop them first.")
-    if hasattr(X, "columns") and hasattr(X, "dtypes"):
-        for column, dtype in zip(X.columns, X.dtypes, strict=True):
-            if getattr(dtype, "kind", None) in ("M", "m"):
-                raise ValueError(
-                    f"Column {column!r} of {name} holds dates or durations ({dtype}). Convert "
-                    "them to numbers, in a unit of your choice."
-                )
+
+
+def _is_time(dtype: Any) -> bool:
+    return getattr(dtype, "kind", None) in ("M", "m")
+
+
+def _is_loose(X: Any) -> bool:
+    if isinstance(X, np.ndarray):
+        return X.dtype == object and X.ndim > 0
+    return isinstance(X, list | tuple)
+
+
+def _dtypes(X: Any) -> list[Any]:
+    """An array's dtype or, for lists and arrays of objects, those of the first row's entries."""
+    if not (_is_loose(X) and len(X)):
+        return [getattr(X, "dtype", None)]
+    first = X[0]
+    return [getattr(item, "dtype", None) for item in (first if _is_loose(first) else [first])]
 
 
 def check_same_names(name: str, labelled: Any, columns: Any) -> None:
@@ -164,7 +198,7 @@ def check_sample_weight(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
         return np.ones(n_rows)
     if isinstance(sample_weight, Real):
         sample_weight = np.full(n_rows, sample_weight)
-    sample_weight = complete(sample_weight, "sample_weight")
+    refuse_disguised(complete(sample_weight, "sample_weight"), "sample_weight")
     weights = check_array(
         sample_weight, ensure_2d=False, dtype=np.float64, copy=True, input_name="sample_weight"
     )

@@ -354,6 +354,7 @@ def test_bad_data_is_named(client, data, name):
     for arrays, message in [
         ((np.where(X > 5, np.nan, X), y), "X contains NaN"),
         ((X, np.where(y, np.nan, y)), "y contains NaN"),
+        ((X.astype(int).astype("M8[D]"), y), "X holds dates"),
         ((X[:0], y[:0]), "0 samples"),
         ((X[:, 0], y), "shape"),
         ((X, y[1:]), "400 rows"),

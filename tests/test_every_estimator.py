@@ -156,6 +156,32 @@ def test_bad_data_is_named(name, data):
 
 
 @every_estimator
+@pytest.mark.parametrize("unit", ["M8[D]", "M8[ns]", "m8[s]"])
+def test_dates_are_labels_and_never_numbers(name, data, unit):
+    X, y = data
+    times, fitted = X.astype(int).astype(unit), make(name).fit(X, y)
+    mixed = [[*row[:3], time] for row, time in zip(X, times[:, 3], strict=True)]
+    for rows in times, list(times), mixed, np.array(mixed, dtype=object):
+        with pytest.raises(ValueError, match="X holds dates"):
+            make(name).fit(rows, y)
+        with pytest.raises(ValueError, match="X holds dates"):
+            output(fitted, rows)
+    with pytest.raises(ValueError, match="sample_weight holds dates"):
+        make(name).fit(X, y, sample_weight=times[:, 0])
+    days = y.astype(unit)
+    if is_regressor(fitted):
+        for form in days, list(days), pd.Series(days):
+            with pytest.raises(ValueError, match="y holds dates"):
+                make(name).fit(X, form)
+    elif is_classifier(fitted):
+        assert_array_equal(make(name).fit(X, days).predict(X), fitted.predict(X).astype(unit))
+        days[3] = "NaT"
+        for form in days, list(days), pd.Series(days):
+            with pytest.raises(ValueError, match="missing"):
+                make(name).fit(X, form)
+
+
+@every_estimator
 def test_a_constant_column_and_more_features_than_rows(name, rng):
     y = np.arange(20) % 2
     X = np.c_[rng.normal(size=(20, 300)) + y[:, None], np.full(20, 7)]
