@@ -24,8 +24,7 @@ def _list(arguments: argparse.Namespace) -> int:
         rivals = sorted(f"{package} ({entry.value})" for package, entry in claims)
         sources[name] = ("claimed by " if len(rivals) > 1 else "") + " and ".join(rivals)
     width = max(map(len, sources))
-    for name in sorted(sources):
-        print(f"{name:{width}}  {sources[name]}")
+    sys.stdout.write("".join(f"{name:{width}}  {sources[name]}\n" for name in sorted(sources)))
     return 0
 
 

@@ -5,9 +5,9 @@ support vector. So the multipliers that belong at a bound are then put there.
 """
 
 import numpy as np
-from scipy import sparse
 
 from .._engine.threads import single_threaded_blas
+from .._sparsity import dense
 from .._spread import mean_and_variance
 from .._typing import Floats, Indices, Matrix
 from .features import ExplicitFeatures, Features, Response
@@ -32,7 +32,7 @@ class _CentredRows(Features):
     def take(self, rows: Indices | slice) -> Floats:
         part = self.X[self.rows[rows]]
         values, d = np.empty((part.shape[0], self.width)), len(self.mean)
-        np.subtract(part.toarray() if sparse.issparse(part) else part, self.mean, out=values[:, :d])
+        np.subtract(dense(part), self.mean, out=values[:, :d])
         values[:, d:] = self.last[rows]
         return values
 

@@ -11,9 +11,6 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
-import numpy as np
-from scipy import sparse
-
 from .._engine.threads import run_blocks
 
 
@@ -49,13 +46,6 @@ class LocalShards(Shards):
 def add(left: Any, right: Any) -> Any:
     """The sum of two numbers or arrays, or of two tuples of them, item by item."""
     return tuple(map(add, left, right)) if isinstance(left, tuple) else left + right
-
-
-def stack_rows(parts: Any) -> Any:
-    """Dense or sparse blocks of rows, one under the other."""
-    if any(map(sparse.issparse, parts)):
-        return sparse.csr_array(sparse.vstack([sparse.csr_array(part) for part in parts]))
-    return np.concatenate(parts)
 
 
 def map_blocks(

@@ -13,7 +13,8 @@ from sklearn.base import is_classifier
 from sklearn.utils import check_array, column_or_1d
 
 from .._engine.threads import thread_count
-from .._solvers.shards import LocalShards, Shards, stack_rows
+from .._solvers.shards import LocalShards, Shards
+from .._sparsity import stack_rows
 from .._typing import Floats, Matrix
 from .._validation import (
     check_fits_in_memory,

@@ -16,6 +16,7 @@ from scipy import LowLevelCallable, sparse
 from scipy.spatial.distance import cdist
 
 from .._saving import public_in
+from .._sparsity import dense
 from .._typing import Floats, Matrix
 from .._validation import check_number
 from ._compiled import signature_fault
@@ -228,10 +229,6 @@ def count_rows(X: Any) -> int:
     return int(X.shape[0]) if sparse.issparse(X) else len(X)
 
 
-def _dense(X: Matrix) -> Floats:
-    return np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=np.float64)
-
-
 @public_in("kernelrules.kernels")
 class RadialKernel(Kernel):
     """A kernel of the distance alone: K(u) = profile(‖u‖), at unit width.
@@ -315,9 +312,9 @@ class RadialKernel(Kernel):
             X, Y = X[:, used], Y[:, used]
             bandwidth = np.asarray(bandwidth)[used] if np.ndim(bandwidth) else bandwidth
         if np.ndim(bandwidth):
-            r = cdist(_dense(X), _dense(Y), "seuclidean", V=np.square(bandwidth, dtype=float))
+            r = cdist(dense(X), dense(Y), "seuclidean", V=np.square(bandwidth, dtype=float))
         else:
-            r = cdist(_dense(X), _dense(Y)) / bandwidth
+            r = cdist(dense(X), dense(Y)) / bandwidth
         return self._call("profile", r, shape=r.shape, finite=False)
 
 
@@ -341,7 +338,7 @@ class WindowKernel(Kernel):
         """The kernel's value at each offset in ``U``, of shape (..., d)."""
 
     def _matrix(self, X: Matrix, Y: Matrix, bandwidth: float | Floats) -> Floats:
-        X, Y = _dense(X), _dense(Y)
+        X, Y = dense(X), dense(Y)
         values = np.empty((len(X), len(Y)))
         step = max(1, _WINDOW_BLOCK // max(1, Y.size))
         for start in range(0, len(X), step):

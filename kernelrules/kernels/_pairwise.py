@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from .._saving import public_in
+from .._sparsity import dense
 from .._typing import Floats, Matrix
 from .._validation import check_number
 from ._base import PairwiseKernel
@@ -15,7 +16,7 @@ from ._base import PairwiseKernel
 def _dots(X: Matrix, Y: Matrix) -> Floats:
     X, Y = (Z if sparse.issparse(Z) else np.asarray(Z, dtype=np.float64) for Z in (X, Y))
     dots = X @ Y.T
-    return np.asarray(dots.toarray() if sparse.issparse(dots) else dots, dtype=np.float64)
+    return dense(dots)
 
 
 @public_in("kernelrules.kernels")

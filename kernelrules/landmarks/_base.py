@@ -16,6 +16,7 @@ from .._validation import (
     check_objects,
     check_option,
     check_rows,
+    check_same_names,
     check_sample_weight,
     validate_rows,
     validate_rows_and_target,
@@ -120,10 +121,7 @@ class LandmarkEstimator(KernelParamsMixin, SavedModel):
             raise ValueError(
                 f"landmarks has {points.shape[1]} features, but X has {self.n_features_in_}."
             )
-        names = list(getattr(self.landmarks, "columns", []))
-        expected = list(getattr(self, "feature_names_in_", names))
-        if names != expected and any(isinstance(name, str) for name in names):
-            raise ValueError(f"landmarks has the columns {names}, but X has {expected}.")
+        check_same_names("landmarks", self.landmarks, getattr(self, "feature_names_in_", None))
         return points
 
     def _queries(self, X: Any) -> Any:

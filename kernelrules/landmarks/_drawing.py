@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from .._engine.threads import checkpoint
-from .._solvers.shards import Shards, stack_rows
+from .._solvers.shards import Shards
+from .._sparsity import stack_rows
 from .._spread import extent
 from .._typing import Floats, Indices, Mask
 from ._rows import Rows

@@ -12,6 +12,7 @@ from scipy import sparse
 from sklearn.cluster import kmeans_plusplus
 
 from .._solvers.shards import Shards, map_blocks, sum_blocks
+from .._sparsity import dense
 from .._typing import Floats, Indices, Matrix
 from .._validation import check_fits_in_memory
 from ._drawing import Codes, Pool, draw_codes, fetch_rows
@@ -53,19 +54,15 @@ def place_centres(pools: Shards, count: int, n_features: int, seed: int) -> Any:
 
 
 def _candidates(pools: Shards, codes: Codes, batch: int, seed: int) -> Floats:
-    found = [_dense(fetch_rows(pools, codes))]
+    found = [dense(fetch_rows(pools, codes))]
     distances = pools.map(_unreached)
     for later_seed in range(seed + 1, seed + 1 + _ROUNDS):
         distances = distances.map(_reach, codes, found[-1])
         codes = draw_codes(distances.map(_weighted_by_distance), batch, later_seed)
         if not len(codes):
             break
-        found.append(_dense(fetch_rows(pools, codes)))
+        found.append(dense(fetch_rows(pools, codes)))
     return np.concatenate(found)
-
-
-def _dense(X: Matrix) -> Floats:
-    return X.toarray() if sparse.issparse(X) else X
 
 
 def _unreached(pool: Pool) -> _Distances:

@@ -6,12 +6,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from numpy.typing import ArrayLike
-from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
 from sklearn.inspection import DecisionBoundaryDisplay
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
+from .._sparsity import dense
 from .._typing import Floats
 from .._validation import check_number, check_rows
 from ._axes import given_or_new, literal
@@ -20,10 +20,6 @@ _TWO_COLOURS = ListedColormap(["tab:blue", "tab:orange"])
 #: Room around the points, as a share of their range.
 _MARGIN = 0.08
 _MOST_IN_LEGEND = 12
-
-
-def _dense(points: Any) -> Floats:
-    return np.asarray(points.toarray() if sparse.issparse(points) else points, dtype=float)
 
 
 def _marked(model: Any) -> tuple[str, Floats]:
@@ -35,8 +31,8 @@ def _marked(model: Any) -> tuple[str, Floats]:
         for attribute in ["support_vectors_", "landmarks_"]:
             before = model[:place] if place else None
             if hasattr(step, attribute) and (not place or hasattr(before, "inverse_transform")):
-                points = _dense(getattr(step, attribute))
-                points = points if before is None else _dense(before.inverse_transform(points))
+                points = dense(getattr(step, attribute))
+                points = points if before is None else dense(before.inverse_transform(points))
                 return attribute.replace("_", " ").strip(), points
     return "", np.empty((0, 2))
 
@@ -82,7 +78,7 @@ def plot_boundary(
     rows = check_rows(X, name="X")
     if rows.shape[1] != 2:
         raise ValueError(f"plot_boundary draws two features, but X has {rows.shape[1]}.")
-    rows, labels = _dense(rows), None if y is None else column_or_1d(y)
+    rows, labels = dense(rows), None if y is None else column_or_1d(y)
     check_consistent_length(rows, labels)
     kind, marked = _marked(model)
     shown = np.vstack([rows, marked])

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from .._engine.distinct import distinct_rows
-from .._solvers.shards import stack_rows
+from .._sparsity import stack_rows
 from .._typing import Floats, Indices, Matrix
 
 #: Data with no more distinct rows than this is discrete if this share has this many copies.

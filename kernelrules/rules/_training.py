@@ -12,7 +12,7 @@ from .._engine.index import Index
 from .._engine.layout import check_range
 from .._engine.reduction import Store
 from .._shape import Shape
-from .._solvers.shards import stack_rows
+from .._sparsity import dense, stack_rows
 from .._spread import extent, mean_and_variance
 from .._typing import Floats, Indices, Mask, Matrix
 from ..kernels import Kernel
@@ -96,7 +96,7 @@ class TrainingSet:
     def _like_rows(self, queries: Matrix) -> Matrix:
         if sparse.issparse(self.X):
             return sparse.csr_array(queries)
-        return queries.toarray() if sparse.issparse(queries) else queries
+        return dense(queries)
 
     @cached_property
     def _summary(self) -> Summary:

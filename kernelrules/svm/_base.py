@@ -15,6 +15,7 @@ from .._engine.threads import single_threaded_blas, thread_count
 from .._matrix import KernelMatrix, takes_objects
 from .._saving import SavedModel
 from .._solvers.kernel_dual import Solver
+from .._sparsity import dense
 from .._typing import Floats, Indices, Matrix
 from .._validation import (
     check_number,
@@ -25,7 +26,7 @@ from .._validation import (
     validate_rows,
     validate_rows_and_target,
 )
-from ..checks._gate import check_before_use
+from ..checks._gate import POLICIES, check_before_use
 from ..kernels import Kernel, Linear, PairwiseKernel, Polynomial, Sigmoid, _CallableKernel
 from ..kernels._base import count_rows
 from ..registry import KernelParamsMixin, resolve_kernel
@@ -135,7 +136,7 @@ class BaseSVM(KernelParamsMixin, SavedModel):
         check_number("cache_size", self.cache_size, 0, above=True)
         check_number("max_iter", self.max_iter, -1, 2**62, integer=True)
         check_flag("shrinking", self.shrinking)
-        check_option("kernel_check", self.kernel_check, ("auto", "raise", "warn", "off"))
+        check_option("kernel_check", self.kernel_check, POLICIES)
         thread_count(self.n_jobs)
 
     def _resolve_kernel(self, gamma: float) -> Kernel | str:
@@ -277,7 +278,7 @@ class BaseSVM(KernelParamsMixin, SavedModel):
 
     def _rebuild(self) -> None:
         coefficients: Any = self.dual_coef_
-        coefficients = coefficients.toarray() if sparse.issparse(coefficients) else coefficients
+        coefficients = dense(coefficients)
         self._coefficients = np.ascontiguousarray(coefficients.T)
         self._matrix = self._normals = None
         vectors = self.support_vectors_
@@ -311,7 +312,7 @@ class BaseSVM(KernelParamsMixin, SavedModel):
     def _linear_values(self, X: Matrix) -> Floats:
         with single_threaded_blas():
             values = self._occupied.narrow(X) @ self._normals.T
-        return np.asarray(values.toarray() if sparse.issparse(values) else values)
+        return dense(values)
 
     def _expansion(self, X: Any, groups: Indices | None = None) -> Floats:
         """K(X, support vectors) @ coefficients; with ``groups``, apart for each group of them."""

@@ -104,7 +104,7 @@ def test_feature_names_and_pandas_output(rng):
     )
     assert list(found.columns) == ["landmarkfeatures0", "landmarkfeatures1"]
     assert list(found.index) == list("uvwxyz")
-    with pytest.raises(ValueError, match=r"columns \['b', 'a'\]"):
+    with pytest.raises(ValueError, match=r"labelled \['b', 'a'\]"):
         LandmarkFeatures(landmarks=frame[["b", "a"]]).fit(frame)
 
 
