@@ -200,6 +200,11 @@ def gram(
     return KernelMatrix(kernel, Y, widths).block(X, n_threads=n_threads)
 
 
+def uses_distances(kernel: Kernel) -> bool:
+    """Whether any part of the kernel is radial or a window, and so has a width."""
+    return not all(isinstance(part, PairwiseKernel) for part in kernel._leaves())
+
+
 def takes_objects(kernel: Kernel) -> bool:
     """Whether the kernel's rows may be something other than vectors of numbers."""
     return all(

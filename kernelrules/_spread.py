@@ -1,11 +1,17 @@
-"""Weighted means and spreads of features, dense or sparse."""
+"""Weighted means and spreads of features, dense or sparse, and whether they are comparable."""
+
+import warnings
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from ._typing import Floats, Matrix
+from ._typing import Floats, Indices, Matrix
+from ._validation import callers_level
 
 _BLOCK_VALUES = 1 << 17
+#: A feature this many times narrower than another hardly counts in a distance.
+_LOPSIDED = 200
 
 
 def extent(X: Matrix) -> tuple[Floats, Floats]:
@@ -44,3 +50,26 @@ def mean_and_variance(X: Matrix, weights: Floats) -> tuple[Floats, Floats]:
 def spread(X: Matrix, weights: Floats) -> Floats:
     """Each feature's weighted standard deviation."""
     return np.sqrt(mean_and_variance(X, weights)[1])
+
+
+def warn_if_lopsided(estimator: Any, spreads: Floats, columns: Indices | None = None) -> None:
+    """Warn when most features are too narrow to count beside the widest.
+
+    ``columns`` are the features that ``spreads`` belong to, if not all.
+    """
+    widest = int(np.argmax(spreads))
+    shares = spreads[spreads > 0] / spreads[widest]
+    narrow = shares[shares * _LOPSIDED <= 1]
+    # Thousands of rare words are each narrow, and together they count.
+    if 2 * len(narrow) >= len(shares) > 1 and narrow @ narrow < 0.01:
+        widest = widest if columns is None else int(columns[widest])
+        names = getattr(estimator, "feature_names_in_", range(widest + 1))
+        warnings.warn(
+            f"Feature {names[widest]!r} has a spread {1 / np.median(narrow):,.0f} times that "
+            f"of {len(narrow)} of the other {len(shares) - 1}, which a kernel of distances "
+            "then all but ignores. Unless that is meant, scale the features: "
+            f"make_pipeline(StandardScaler(), {type(estimator).__name__}()). Scaling usually "
+            "gives a much better model.",
+            UserWarning,
+            stacklevel=callers_level(),
+        )

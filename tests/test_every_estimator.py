@@ -181,6 +181,15 @@ def test_dates_are_labels_and_never_numbers(name, data, unit):
                 make(name).fit(X, form)
 
 
+@pytest.mark.filterwarnings("error:Feature")
+@pytest.mark.parametrize("name", [name for name in ESTIMATORS if "Rule" not in name])
+def test_one_width_for_lopsided_features_warns(name, data):
+    X, y = data
+    make(name).fit(X, y)
+    with pytest.warns(UserWarning, match="Feature 'c' has a spread .* 3 of the other 3"):
+        make(name).fit(pd.DataFrame(X * [1, 1, 1e4, 1], columns=list("abcd")), y)
+
+
 @every_estimator
 def test_a_constant_column_and_more_features_than_rows(name, rng):
     y = np.arange(20) % 2

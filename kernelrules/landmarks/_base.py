@@ -8,9 +8,10 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._engine.threads import thread_count
-from .._matrix import KernelMatrix, takes_objects
+from .._matrix import KernelMatrix, takes_objects, uses_distances
 from .._saving import SavedModel
 from .._solvers.shards import LocalShards, Shards
+from .._spread import warn_if_lopsided
 from .._validation import (
     check_number,
     check_objects,
@@ -26,7 +27,7 @@ from ..kernels import Kernel
 from ..registry import KernelParamsMixin, resolve_kernel
 from ._drawing import distinct_pools, draw_codes, every_code, fetch_rows, fewest_distinct
 from ._kmeans import place_centres
-from ._rows import SIGMA_RANGE, hold_rows, scale_sigma
+from ._rows import SIGMA_RANGE, hold_rows, sigma_and_spreads
 
 
 class LandmarkEstimator(KernelParamsMixin, SavedModel):
@@ -90,8 +91,12 @@ class LandmarkEstimator(KernelParamsMixin, SavedModel):
         self.landmarks_ = self._landmarks(shards)
         if self.sigma != "scale":
             self.sigma_ = float(self.sigma)
+        elif not hasattr(self, "n_features_in_"):
+            self.sigma_ = 1.0
         else:
-            self.sigma_ = scale_sigma(shards) if hasattr(self, "n_features_in_") else 1.0
+            self.sigma_, spreads = sigma_and_spreads(shards)
+            if uses_distances(self.kernel_):
+                warn_if_lopsided(self, spreads)
 
     def _landmarks(self, shards: Shards) -> Any:
         if not isinstance(self.landmarks, str | Integral):

@@ -46,8 +46,11 @@ def hold_rows(
     return Rows(X, weights, positions, classes, labels, n_threads, KEPT_BYTES)
 
 
-def scale_sigma(shards: Shards) -> float:
-    """The sigma of ``gamma="scale"``: 2σ² is the number of features times their joint variance."""
+def sigma_and_spreads(shards: Shards) -> tuple[float, Floats]:
+    """The sigma of ``gamma="scale"``, and each feature's standard deviation.
+
+    2σ² is the number of features times their joint variance.
+    """
     weights, means, variances = map(np.array, zip(*shards.collect(_moments), strict=True))
     shares = weights / weights.sum()
     offsets = means - means[0, 0]
@@ -58,7 +61,9 @@ def scale_sigma(shards: Shards) -> float:
             f"X varies too little for sigma='scale', which must be at least {SIGMA_RANGE[0]:g}: "
             f"its values span {width:.3g}. Rescale the features."
         )
-    return float(np.sqrt((total or 1) / 2))
+    means -= means[0]
+    spreads = np.sqrt(shares @ (variances + (means - shares @ means) ** 2))
+    return float(np.sqrt((total or 1) / 2)), spreads
 
 
 def _ends(rows: Rows) -> tuple[float, float]:

@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._engine.threads import single_threaded_blas, thread_count
-from .._matrix import KernelMatrix, takes_objects
+from .._matrix import KernelMatrix, takes_objects, uses_distances
 from .._saving import SavedModel
 from .._solvers.kernel_dual import Solver
 from .._sparsity import dense
@@ -183,9 +183,7 @@ class BaseSVM(KernelParamsMixin, SavedModel):
         return X, y, check_sample_weight(sample_weight, count_rows(X))
 
     def _uses_distances(self) -> bool:
-        return isinstance(self.kernel_, Kernel) and not all(
-            isinstance(part, PairwiseKernel) for part in self.kernel_._leaves()
-        )
+        return isinstance(self.kernel_, Kernel) and uses_distances(self.kernel_)
 
     def _uses_gamma(self) -> bool:
         by_name = isinstance(self.kernel, str) and type(self.kernel_) in (Polynomial, Sigmoid)

@@ -1,18 +1,14 @@
 """The scale of the features: the default gamma, and the warning when they are not comparable."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
-from .._spread import mean_and_variance, spread
+from .._spread import mean_and_variance, spread, warn_if_lopsided
 from .._typing import Floats
-from .._validation import callers_level
 from ._occupied import Occupied
 
-#: A feature this many times narrower than another hardly counts in a distance.
-_LOPSIDED = 200
-#: Values that are enough to see it.
+#: Values that are enough to compare the features' spreads.
 _SAMPLE_VALUES, _FEWEST_ROWS = 1 << 17, 256
 
 
@@ -45,22 +41,4 @@ class Scale:
         return spread(X[rows], self.weights[rows])
 
     def warn_if_lopsided(self, estimator: Any) -> None:
-        """Warn when most features are too narrow to count beside the widest."""
-        spreads = self._spreads()
-        widest = int(np.argmax(spreads))
-        shares = spreads[spreads > 0] / spreads[widest]
-        narrow = shares[shares * _LOPSIDED <= 1]
-        # Thousands of rare words are each narrow, and together they count.
-        if 2 * len(narrow) >= len(shares) > 1 and narrow @ narrow < 0.01:
-            if self._occupied.columns is not None:
-                widest = int(self._occupied.columns[widest])
-            names = getattr(estimator, "feature_names_in_", range(self.X.shape[1]))
-            warnings.warn(
-                f"Feature {names[widest]!r} has a spread {1 / np.median(narrow):,.0f} times that "
-                f"of {len(narrow)} of the other {len(shares) - 1}, which a kernel of distances "
-                "then all but ignores. Unless that is meant, scale the features: "
-                f"make_pipeline(StandardScaler(), {type(estimator).__name__}()). Scaling usually "
-                "gives a much better model.",
-                UserWarning,
-                stacklevel=callers_level(),
-            )
+        warn_if_lopsided(estimator, self._spreads(), self._occupied.columns)

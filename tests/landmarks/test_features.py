@@ -9,7 +9,7 @@ from sklearn.datasets import make_blobs
 from kernelrules import LandmarkFeatures, PairwiseKernel, list_kernels
 from kernelrules._solvers.shards import LocalShards
 from kernelrules.landmarks._drawing import distinct_pools, draw_codes, every_code, fetch_rows
-from kernelrules.landmarks._rows import hold_rows, scale_sigma
+from kernelrules.landmarks._rows import hold_rows, sigma_and_spreads
 from kernelrules.registry import BUILT_IN
 
 
@@ -80,7 +80,9 @@ def test_shards_draw_what_the_whole_would(seed):
         LocalShards([hold_rows(X[rows], None, weights[rows], rows, 1) for rows in split])
         for split in ([np.arange(400)], [np.flatnonzero(owner == k) for k in range(5)])
     )
-    assert scale_sigma(parts) == pytest.approx(scale_sigma(whole))
+    sigma, spreads = sigma_and_spreads(parts)
+    assert sigma == pytest.approx(sigma_and_spreads(whole)[0])
+    assert spreads == pytest.approx(X.repeat(weights.astype(int), axis=0).std(axis=0))
     whole, parts = distinct_pools(whole), distinct_pools(parts)
     np.testing.assert_array_equal(every_code(parts), every_code(whole))
     for count in (1, 10, 70, 500):

@@ -3,6 +3,8 @@
 import inspect
 from importlib import import_module
 
+from kernelrules import KernelRuleClassifier
+
 MODULES = [
     "kernelrules",
     "kernelrules.kernels",
@@ -52,3 +54,6 @@ def facts():
             fields = getattr(part, "__dataclass_fields__", None)
             details = [f".{f}" for f in fields if f[0] != "_"] if fields else _parameters(part)
             yield from [path, *(f"{path}  {detail}" for detail in details)]
+    rows = [[0.0], [1.0]]
+    report = KernelRuleClassifier(bandwidth=1).fit(rows, [0, 1]).diagnose(rows)
+    yield from (f"diagnose()  .{field}" for field in dir(report) if field[0] != "_")
