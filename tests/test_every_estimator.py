@@ -333,12 +333,29 @@ def test_ctrl_c_stops_every_thread_and_progress_shows(tmp_path):
             lambda name=name: getattr(kernelrules, name)(verbose=True).fit(X, y)
             for name in {fitted}
         ]
+
+        class Shown:
+            text, flush = "", sys.stderr.flush
+
+            def write(self, text):
+                self.text += text
+                sys.__stderr__.write(text)
+
+        def press():  # On a slow machine, the first bar takes longer than the timer.
+            while "predict" not in sys.stderr.text:
+                time.sleep(0.01)
+            os.kill(os.getpid(), signal.SIGINT)
+
+        sys.stderr = Shown()
         for job in jobs:
-            threading.Timer(0.9, os.kill, (os.getpid(), signal.SIGINT)).start()
+            timer = threading.Timer(0.9, press)
+            timer.daemon = True
+            timer.start()
             try:
                 job()
                 sys.exit("not interrupted")
             except KeyboardInterrupt:
+                timer.join()
                 for frame in sys._current_frames().values():
                     assert frame.f_code.co_name in ("<module>", "_worker", "wait", "run"), frame
         """,

@@ -1,5 +1,6 @@
 import pickle
 import warnings
+from importlib.metadata import version
 
 import numpy as np
 import pandas as pd
@@ -175,7 +176,13 @@ def test_progress_shows_only_when_asked_for(monkeypatch, capsys, model):
 @pytest.mark.parametrize(
     "scoring",
     [
-        "roc_auc",
+        pytest.param(
+            "roc_auc",
+            marks=pytest.mark.skipif(
+                version("scikit-learn").startswith("1.6."),
+                reason="GridSearchCV weights its scorer only from 1.7 on",
+            ),
+        ),
         make_scorer(lambda truth, found: (truth == found).mean()),
         lambda model, X, y: np.average(model.predict(X) == y, weights=X["a"].abs()),
         lambda model, X, y: model.score(X, y) ** 2,
