@@ -131,6 +131,6 @@ def run(data: Path | None) -> None:
         growth(KernelLogisticRegression, [50_000])
         return
     growth(KernelLogisticRegression, [300_000, 1_000_000, 3_000_000])
-    growth(LandmarkSVC, [250_000, 1_000_000])
+    growth(LandmarkSVC, [250_000, 1_000_000, 3_000_000])
     splits = {"blobs": datasets.blobs(100_000, 10), "flights": datasets.real(data, "flights")}
     crossover(splits, [25_000, 50_000, 100_000])
