@@ -146,7 +146,8 @@ def check_same_names(name: str, labelled: Any, columns: Any) -> None:
     if columns is None or labels is None or callable(labels):
         return
     labels, columns = list(labels), list(columns)
-    if labels != columns and all(isinstance(label, str) for label in labels + columns):
+    named = any(isinstance(label, str) for label in labels)
+    if named and labels != columns and all(isinstance(column, str) for column in columns):
         raise ValueError(
             f"{name} is labelled {labels}, but the features are {columns}. Put them in that order."
         )

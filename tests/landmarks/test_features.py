@@ -108,6 +108,8 @@ def test_feature_names_and_pandas_output(rng):
     assert list(found.index) == list("uvwxyz")
     with pytest.raises(ValueError, match=r"labelled \['b', 'a'\]"):
         LandmarkFeatures(landmarks=frame[["b", "a"]]).fit(frame)
+    with pytest.raises(ValueError, match=r"labelled \['b', 0\]"):
+        LandmarkFeatures(landmarks=frame.set_axis(["b", 0], axis=1)).fit(frame)
 
 
 def test_given_landmarks_are_copied(rng):
