@@ -323,7 +323,7 @@ def test_ctrl_c_stops_every_thread_and_progress_shows(tmp_path):
     done = run_script(
         tmp_path,
         f"""
-        import os, signal, sys, threading, time, numpy as np, kernelrules
+        import contextlib, io, os, signal, sys, threading, time, numpy as np, kernelrules
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
         rng = np.random.default_rng(0)
@@ -334,30 +334,25 @@ def test_ctrl_c_stops_every_thread_and_progress_shows(tmp_path):
             for name in {fitted}
         ]
 
-        class Shown:
-            text, flush = "", sys.stderr.flush
-
-            def write(self, text):
-                self.text += text
-                sys.__stderr__.write(text)
-
         def press():  # On a slow machine, the first bar takes longer than the timer.
-            while "predict" not in sys.stderr.text:
+            while "predict" not in shown.getvalue():
                 time.sleep(0.01)
             os.kill(os.getpid(), signal.SIGINT)
 
-        sys.stderr = Shown()
+        shown = io.StringIO()
         for job in jobs:
             timer = threading.Timer(0.9, press)
             timer.daemon = True
             timer.start()
             try:
-                job()
+                with contextlib.redirect_stderr(shown):
+                    job()
                 sys.exit("not interrupted")
             except KeyboardInterrupt:
                 timer.join()
                 for frame in sys._current_frames().values():
                     assert frame.f_code.co_name in ("<module>", "_worker", "wait", "run"), frame
+        sys.stderr.write(shown.getvalue())
         """,
     )
     assert "KernelRuleClassifier: predict" in done.stderr

@@ -275,8 +275,7 @@ class BaseSVM(KernelParamsMixin, SavedModel):
             raise ValueError(_TOO_LARGE)
 
     def _rebuild(self) -> None:
-        coefficients: Any = self.dual_coef_
-        coefficients = dense(coefficients)
+        coefficients = dense(self.dual_coef_)
         self._coefficients = np.ascontiguousarray(coefficients.T)
         self._matrix = self._normals = None
         vectors = self.support_vectors_
