@@ -1,8 +1,13 @@
 """The small fitted models that are kept as pickles, and what is recorded of each."""
 
+import sys
+import tempfile
 import warnings
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
+from released import own_kernels
 from scipy import sparse
 
 import kernelrules as kr
@@ -20,6 +25,29 @@ def attributes(model):
     values = {name: value for name, value in vars(model).items() if name[0] != "_"}
     values = {name: value for name, value in values.items() if name.endswith("_")}
     return {k: np.asarray(v) for k, v in values.items() if isinstance(v, np.ndarray | int | float)}
+
+
+def from_an_entry_point():
+    with tempfile.TemporaryDirectory() as folder, mock.patch("sys.path", [folder, *sys.path]):
+        (info := Path(folder, "own_kernels-1.dist-info")).mkdir()
+        (info / "METADATA").write_text("Name: own-kernels\nVersion: 1\n")
+        entry = "[kernelrules.kernels]\ncauchy = released.own_kernels:Cauchy\n"
+        (info / "entry_points.txt").write_text(entry)
+        return kr.get_kernel("cauchy", power=3.0)
+
+
+def private_kernels():
+    """A kernel for each private name in `kernelrules.kernels` that a pickle can hold."""
+    yield "plugin", from_an_entry_point()
+    yield "function", own_kernels.cubic
+    for kind, part in [
+        ("radial", own_kernels.Cauchy()),
+        ("window", own_kernels.Laplace()),
+        ("pairwise", own_kernels.Quadratic()),
+    ]:
+        yield f"{kind}-scaled", 0.5 * part.scaled(2)
+        yield f"{kind}-sum", part + kernels.Matern52()
+        yield f"{kind}-product", part * kernels.Gaussian()
 
 
 def fitted():
@@ -47,6 +75,8 @@ def fitted():
         "landmark-svc": (kr.LandmarkSVC(**few), X, labels),
         "kernel-logistic": (kr.KernelLogisticRegression(**few), X, labels),
     }
+    for name, kernel in private_kernels():
+        problems[f"svr-{name}"] = kr.SVR(kernel=kernel), X, target
     for name, (model, rows, y) in problems.items():
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*edge of the grid")

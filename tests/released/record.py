@@ -1,14 +1,13 @@
 """Record what a release promises: its interface, and a pickle of each model in its format.
 
-Usage: python tests/released/record.py. It only adds: nothing recorded is ever replaced.
+Usage: python -m released.record, in tests/. It only adds: nothing recorded is ever replaced.
 """
 
 import pickle
 from pathlib import Path
 
-import interface
-import models
 import numpy as np
+from released import interface, models
 
 from kernelrules._saving import FORMAT_VERSION
 

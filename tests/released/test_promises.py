@@ -60,3 +60,14 @@ def test_every_estimator_is_saved_in_the_current_format():
     assert saved == {
         cls for cls in public if isinstance(cls, type) and issubclass(cls, BaseEstimator)
     }
+
+
+def test_every_private_name_that_pickles_find_is_in_a_recorded_one():
+    saved = b"".join(path.read_bytes() for path in HERE.glob("format-*/*.pickle"))
+    private = [
+        name
+        for name, thing in vars(kernelrules.kernels).items()
+        if name.startswith("_") and getattr(thing, "__module__", "") == "kernelrules.kernels"
+    ]
+    assert len(private) >= 11
+    assert [name for name in private if name.encode() not in saved] == []
