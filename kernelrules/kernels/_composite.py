@@ -11,6 +11,8 @@ from .._validation import check_number
 from ._base import Kernel, PairwiseKernel, RadialKernel, WindowKernel
 
 _KINDS = (RadialKernel, WindowKernel, PairwiseKernel)
+#: A radius for each doubling, up to the last whose square is finite.
+_FAR_RADII = np.exp2(np.arange(512))
 
 
 def _generality(*kernels: Kernel) -> int:
@@ -165,6 +167,14 @@ class _RadialProduct(Product, _Radial):
     @property
     def support(self) -> float:  # type: ignore[override]
         return float(min(self.k1._support(), self.k2._support()))
+
+    @property
+    def decreasing(self) -> bool:  # type: ignore[override]
+        """Only if no part is negative. One that never rises would stay so, and show it far out."""
+        return all(
+            part.decreasing and not (self._ask(part, "profile", _FAR_RADII) < 0).any()
+            for part in self._parts()
+        )
 
     def _log_values(self, r: Floats) -> Floats:
         return self._ask(self.k1, "log_profile", r) + self._ask(self.k2, "log_profile", r)

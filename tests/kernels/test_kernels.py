@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.metrics import pairwise
 
-from kernelrules import get_kernel
+from kernelrules import KernelRuleClassifier, check_regularity, get_kernel
 from kernelrules.kernels import (
     Epanechnikov,
     Gaussian,
@@ -105,6 +105,53 @@ def test_composites_take_the_most_general_kind_and_keep_the_width(h, convert):
         assert b"_composite" not in pickle.dumps(kernel)
     assert_allclose(radial.profile(r), expected)
     assert_allclose(window.window(U), expected * Leaning().window(U))
+
+
+class Dome(RadialKernel):
+    decreasing = True
+
+    def profile(self, r):
+        return 1 - r**2
+
+
+class Cauchy(RadialKernel):
+    decreasing = True
+
+    def profile(self, r):
+        return 1 / (1 + r**2) ** 2
+
+
+def test_a_product_decreases_only_if_no_part_is_negative(rng):
+    assert (Cauchy() * Gaussian()).decreasing
+    assert not (Dome().scaled(1e20) * Gaussian()).decreasing
+    X = np.repeat([0, 1, 1.5], 3000)[:, None] + 1e-4 * rng.normal(size=(9000, 1))
+    rule = KernelRuleClassifier(kernel=Dome() * Dome() * Gaussian(), bandwidth=1)
+    share = rule.fit(X, X[:, 0] > 1.25).predict_proba([[0]])[0, 1]
+    assert share == pytest.approx(0.1414, abs=1e-4)
+
+
+def random_composite(rng, leaves, depth=3):
+    if depth == 0:
+        return leaves[rng.integers(len(leaves))]()
+    a, b = (random_composite(rng, leaves, rng.integers(depth)) for _ in range(2))
+    return [a + b, a * b, rng.uniform(0.1, 9) * a.scaled(rng.uniform(0.3, 3))][rng.integers(3)]
+
+
+def test_every_claim_of_a_composite_is_true(rng):
+    r, regular = np.linspace(0, 6, 601), [Gaussian, Matern32, Uniform, Epanechnikov, Cauchy]
+    for _ in range(300):
+        kernel = random_composite(rng, [*regular, Dome])
+        values = kernel.profile(r)
+        assert not values[r > kernel.support].any()
+        if kernel.decreasing:
+            assert (np.diff(values) <= 1e-14 * abs(values).max()).all()
+        if kernel.log_profile:
+            assert_allclose(np.exp(kernel.log_profile(r)), values, rtol=1e-10, atol=1e-300)
+    for _ in range(40):
+        kernel = random_composite(rng, regular)
+        report = check_regularity(kernel, 2)
+        least = kernel.profile(np.linspace(0, report.radius, 50)).min()
+        assert least >= report.beta * (1 - 1e-12) > 0
 
 
 def test_composites_carry_what_follows_from_their_parts():
