@@ -13,6 +13,9 @@ class Sums(Reduction):
         self, values: NDArray[Any], groups: NDArray[np.int32] | None = None, n_groups: int = 1
     ) -> None: ...
 
+class CompensatedSums(Sums):
+    def __init__(self, values: Floats, groups: NDArray[np.int32], n_groups: int) -> None: ...
+
 class Store(Reduction):
     def __init__(self, out: NDArray[Any]) -> None: ...
 

@@ -70,6 +70,33 @@ cdef class Sums(Reduction):
         return total
 
 
+cdef class CompensatedSums(Sums):
+    """`Sums` of one float64 column, whose error does not grow with the rows (Kahan's method).
+
+    The groups' sums are followed by as many more, which hold what each has gained by rounding.
+    """
+
+    def __init__(self, values, groups, Py_ssize_t n_groups):
+        super().__init__(values, groups, 2 * n_groups)
+
+    cdef void add(
+        self, Panel panel, const Tile* tile, const void* kernel, double* sums, double* scratch
+    ) noexcept nogil:
+        cdef double* totals
+        cdef double* gains
+        cdef double weight, vote, total
+        cdef Py_ssize_t j, lane
+        for j in range(tile.n):
+            weight = (<const double*> self.first)[tile.rows[j]]
+            totals = sums + self.groups[tile.rows[j]] * WIDTH
+            gains = totals + self.n_sums // 2 * WIDTH
+            for lane in range(WIDTH):
+                vote = weight * (<const double*> kernel)[j * WIDTH + lane] - gains[lane]
+                total = totals[lane] + vote
+                gains[lane] = (total - totals[lane]) - vote
+                totals[lane] = total
+
+
 cdef class Store(Reduction):
     """out[query, row] = K, in a C-ordered array of either precision."""
 

@@ -33,6 +33,7 @@ class Sweep:
         query_keys: NDArray[np.int32] | None = None,
         repair_edge: bool = False,
         repair_close: bool = False,
+        earlier: Sweep | None = None,
     ) -> None: ...
     def run(
         self,

@@ -53,6 +53,8 @@ cdef class Sweep:
     tolerance, total_weight : what may be skipped, beyond a window's edge.
     row_keys, query_keys : a row is left out for the queries that share its key.
     repair_edge, repair_close : see `Panel`.
+    earlier : a finished sweep of the same queries. This one starts at its shifts, so that no sum
+        is rescaled on the way, and equal distances give equal values wherever their rows lie.
 
     Attributes
     ----------
@@ -66,7 +68,8 @@ cdef class Sweep:
     cdef Table queries
     cdef Reduction reduction
     cdef object profiles, boxes, sketch
-    cdef const double[::1] factors, margins
+    cdef const double[::1] factors, margins, first_nearest
+    cdef const double[:, ::1] first_shifts
     cdef const int32_t[::1] row_keys, query_keys
     cdef const Py_ssize_t[::1] row_order
     cdef Py_ssize_t leaf_size
@@ -77,7 +80,7 @@ cdef class Sweep:
         self, Source source, Table queries, Reduction reduction, profiles, factors=(1.0,), *,
         boxes=None, leaf_size=TILE_ROWS, row_order=None, sketch=None, relative=False,
         tolerance=0.0, total_weight=1.0, row_keys=None, query_keys=None, repair_edge=False,
-        repair_close=False,
+        repair_close=False, Sweep earlier=None,
     ):
         self.source, self.queries, self.reduction = source, queries, reduction
         self.profiles, self.factors = list(profiles), np.array(factors, dtype=np.float64)
@@ -85,6 +88,8 @@ cdef class Sweep:
         self.depth = log(total_weight / tolerance) if tolerance > 0 else INFINITY
         self.row_order, self.row_keys, self.query_keys = row_order, row_keys, query_keys
         self.repair_edge, self.repair_close = repair_edge, repair_close
+        self.first_nearest = None if earlier is None else earlier.nearest
+        self.first_shifts = None if earlier is None else earlier.shifts
         if sketch is not None:
             self.sketch, self.margins = sketch[:2], sketch[2]
         self.pair_cost = source.table.longest + len(factors) * (PROFILE_COST + reduction.cost)
@@ -188,6 +193,7 @@ cdef class Walker:
 
     cdef void begin(self, const Py_ssize_t* ids, Py_ssize_t count) noexcept nogil:
         cdef Py_ssize_t channel, lane
+        cdef const double* shifts
         cdef bint relative
         self.panel.load(ids, count)
         if self.guide is not self.panel:
@@ -202,6 +208,12 @@ cdef class Walker:
             relative = self.sweep.relative and (<Profile> self.profiles[channel]).relative
             for lane in range(WIDTH):
                 self.shifts[channel * WIDTH + lane] = INFINITY if relative else 0
+        if self.sweep.first_shifts is not None:
+            for lane in range(count):
+                self.nearest[lane] = self.sweep.first_nearest[ids[lane]]
+                shifts = &self.sweep.first_shifts[ids[lane], 0]
+                for channel in range(self.n_channels):
+                    self.shifts[channel * WIDTH + lane] = shifts[channel]
         self.update_cutoffs()
 
     cdef int descend(self, Py_ssize_t n_leaves) except -1 nogil:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from .._engine.index import Index
 from .._engine.profile import BuiltIn, Profile
-from .._engine.reduction import Moments, Reduction, Sums, WidthGradient
+from .._engine.reduction import CompensatedSums, Moments, Reduction, Sums, WidthGradient
 from .._engine.source import Source
 from .._engine.table import Table
 from .._shape import Shape
@@ -119,6 +120,8 @@ class Ballot:
             return Moments(self.cache[key], d)
         if request.pulls is not None:
             return WidthGradient(self.cache[key], self.cache["groups"], request.pulls[ids], d)
+        if request.compensated:
+            return CompensatedSums(self.cache[key], self.cache["groups"], rows.n_classes)
         return Sums(self.cache[key], self.cache["groups"], max(1, rows.n_classes))
 
     def _totals(self, sums: Floats) -> Floats:
@@ -146,7 +149,8 @@ class Ballot:
         counted = self.plain and not source.exact and not profile.relative and formula != "uniform"
         if counted:
             profiles, factors = [profile, BuiltIn("uniform")], [1, 1 / _rounding.MARGIN]
-        sweep = self.index.sweep(
+        run = partial(
+            self.index.sweep,
             source,
             asked,
             self._reduction(source.single, ids),
@@ -161,14 +165,21 @@ class Ballot:
             query_keys=None if keys is None else keys[1][ids],
             repair_edge=self.plain and not counted,
         )
+        sweep = run()
+        if request.compensated and profile.relative and formula != "nearest":
+            sweep = run(earlier=sweep)
         n_multiples = len(request.multiples)
         sums, shifts = sweep.sums[:, :n_multiples], sweep.shifts[:, :n_multiples]
+        if request.compensated:
+            sums = sums[..., : self.rows.n_classes]
         if not self.plain:
             return Votes(sums, shifts, np.full(shifts.shape, np.inf))
 
         votes = abs(self._totals(sums[:, 0]))
         exact_sums = formula == "uniform" and self.rows.counts_exactly
         doubt = votes * (0 if exact_sums else _rounding.SUMMING[source.single])
+        if self.rows.n_classes and not exact_sums:  # so that a tie is recounted
+            doubt += votes * _rounding.drift(len(self.rows.y))
         if profile.relative or not formula:
             doubt += 1.1 * request.tolerance * votes
         if formula and counted:

@@ -1,6 +1,7 @@
 """What the classifier and the regressor share: everything but the meaning of y."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ from ..kernels import Kernel, PairwiseKernel
 from ..registry import KernelParamsMixin, resolve_kernel
 from ._bandwidth import one_factor, per_feature
 from ._diagnosis import Diagnosis
-from ._estimates import Estimates
+from ._estimates import Estimates, winner_is_sure
 from ._leave_one_out import LeaveOneOut
 from ._training import TrainingSet
 from ._votes import NEGLIGIBLE, Advance, Request, Summary, Voters
@@ -189,7 +190,8 @@ class KernelRule(KernelParamsMixin, SavedModel):
     def _estimate(self, X: Matrix, rounds: list[Round], settled: Settled) -> Iterator[Floats]:
         """The estimates, a batch at a time.
 
-        Each round counts the queries that the one before left unsettled. An exact round ends it.
+        Each round counts the queries that the one before left unsettled. An exact round ends it,
+        but for classes so close that the order of the rows might decide.
         """
         n_threads, estimates, n_empty = thread_count(self.n_jobs), self._estimates, 0
         with progress_bar(self._label("predict"), X.shape[0], unit="row") as bar:
@@ -223,10 +225,14 @@ class KernelRule(KernelParamsMixin, SavedModel):
             else:
                 votes = self._rows.votes(queries[left], request, n_threads)
                 sums[left] = votes.sums[:, 0]
-            left = left[~settled(votes.sums[:, 0], votes.doubt[:, 0])]
+            unsettled = ~settled(votes.sums[:, 0], votes.doubt[:, 0])
+            left, doubt = left[unsettled], votes.doubt[unsettled, 0]
             if not len(left):
-                break
+                return sums
         assert sums is not None
+        if self._estimates.n_classes and len(left := left[~winner_is_sure(sums[left], doubt)]):
+            request = replace(request, compensated=True)
+            sums[left] = self._rows.votes(queries[left], request, n_threads).sums[:, 0]
         return sums
 
     def _fixed_stand_in(self) -> Floats | None:
@@ -242,7 +248,8 @@ class KernelRule(KernelParamsMixin, SavedModel):
         if (fixed := self._fixed_stand_in()) is not None:
             return fixed
         flat = self._estimates.flat()
-        request = Request(None, self.bandwidth_ * Shape(self.kernel_).width)
+        bandwidth = self.bandwidth_ * Shape(self.kernel_).width
+        request = Request(None, bandwidth, compensated=flat.n_classes > 0)
         return flat.read(self._rows.votes(queries, request, n_threads).sums[:, 0])[0]
 
     def _refuse_empty(self, n_empty: int, n_queries: int) -> None:

@@ -18,21 +18,13 @@ from .._validation import (
 )
 from ..kernels import Kernel
 from ._base import Bandwidth, KernelRule, power_of_two
-from ._estimates import Estimates
+from ._estimates import Estimates, winner_is_sure
+from ._votes import class_totals
 
 #: The first round of ``predict``, in float32. It leaves about 1% of queries unsettled where
 #: classes overlap heavily; a tighter round would visit more rows for all of them.
 _SCREENING = (0.02, 4e-3)
 _CLOSE_CALLS = 1e-8
-
-
-def _winner_is_sure(sums: Floats, doubt: Floats) -> Mask:
-    if sums.shape[1] == 1:
-        return (sums[:, 0] > doubt) | (doubt == 0)
-    if sums.shape[1] == 2:
-        return (abs(sums[:, 0] - sums[:, 1]) > doubt) | (doubt == 0)
-    ordered = np.sort(sums, axis=1)
-    return (ordered[:, -1] - ordered[:, -2] > doubt) | (doubt == 0)
 
 
 @public_in("kernelrules")
@@ -145,11 +137,14 @@ class KernelRuleClassifier(ClassifierMixin, KernelRule):
         rows, y = validate_rows_and_target(self, X, y)
         self.classes_, labels = encode_classes(y)
         copies = check_sample_weight(sample_weight, len(labels))
-        factors = class_weights(self.class_weight, self.classes_, labels, copies)
-        self._check_kernel()
         weights = copies / power_of_two(copies.max())
         if self.class_weight is not None:
+            totals = class_totals(labels, weights, len(self.classes_))
+            factors = class_weights(
+                self.class_weight, self.classes_, np.arange(len(totals)), totals
+            )
             weights *= (factors / power_of_two(factors.max()))[labels]
+        self._check_kernel()
         self._keep(X, rows, labels.astype(np.int32), weights, copies)
 
     def predict_proba(self, X: ArrayLike) -> Floats:
@@ -167,7 +162,7 @@ class KernelRuleClassifier(ClassifierMixin, KernelRule):
 
         def settled(sums: Floats, doubt: Floats) -> Mask:
             close = doubt * (1 + self.atol) <= self.atol * sums.sum(axis=1)
-            return close & _winner_is_sure(sums, doubt)
+            return close & winner_is_sure(sums, doubt)
 
         rounds = self._rounds_within(self.atol)
         if self.atol > _CLOSE_CALLS:
@@ -187,5 +182,5 @@ class KernelRuleClassifier(ClassifierMixin, KernelRule):
         """
         queries = self._queries(X)
         rounds = [_SCREENING, *self._rounds_within(_CLOSE_CALLS)]
-        batches = self._estimate(queries, rounds, _winner_is_sure)
+        batches = self._estimate(queries, rounds, winner_is_sure)
         return self.classes_[np.concatenate([shares.argmax(axis=1) for shares in batches])]

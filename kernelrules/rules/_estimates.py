@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._typing import Floats, Matrix
+from .._typing import Floats, Mask, Matrix
 
-#: Sums this close are equal but for the order in which they were added.
-_TIE = 2.0**-49
+#: Compensated sums this close are equal but for the rounding of single votes: 32 epsilons.
+_TIE = 2.0**-47
 #: The rows' variance along a direction, over their mean square offset from the query, is blurred
 #: by about 1e-16. A plane is fixed if none is below the first of these. If it is not, the slope
 #: is kept in the directions above the second, where about ten of its digits are sound.
@@ -15,6 +15,16 @@ _FIXED_PLANE, _FIXED_DIRECTION = 1e-12, 1e-6
 #: Queries are taken in batches, so that no array of a batch has many more values than this.
 _BATCH_VALUES = 1 << 21
 _PLANE_WORK = 1 << 24
+
+
+def winner_is_sure(sums: Floats, doubt: Floats) -> Mask:
+    """Which queries have a class that leads by more than the doubt, or have no doubt."""
+    if sums.shape[1] == 1:
+        return (sums[:, 0] > doubt) | (doubt == 0)
+    if sums.shape[1] == 2:
+        return (abs(sums[:, 0] - sums[:, 1]) > doubt) | (doubt == 0)
+    ordered = np.sort(sums, axis=1)
+    return (ordered[:, -1] - ordered[:, -2] > doubt) | (doubt == 0)
 
 
 @dataclass(frozen=True)

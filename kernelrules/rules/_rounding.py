@@ -17,6 +17,15 @@ SUMMING = {True: 1e-5, False: 2e-14}
 _SLOPES = {"epanechnikov": 1, "biweight": 2, "tricube": 2, "matern32": 1.5, "matern52": 5 / 6}
 
 
+def drift(n_rows: int) -> float:
+    """The relative error of a running float64 sum.
+
+    A vote meets up to 1,664 additions in a plugin's tile, and then an addition and a rescaling
+    for each leaf of 96 rows. Each rounds by half an epsilon.
+    """
+    return (832 + n_rows / 96) * float(np.finfo(float).eps)
+
+
 def _slope(formula: str, error: Floats, nearest: Floats) -> Floats | float:
     if formula in ("triangular", "exponential"):  # |√a - √b| <= |a - b| / max(√a, √|a - b|)
         return 1 / np.sqrt(np.maximum(np.maximum(nearest, error), 1e-300))

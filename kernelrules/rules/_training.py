@@ -18,7 +18,7 @@ from .._typing import Floats, Indices, Mask, Matrix
 from ..kernels import Kernel
 from ._ballot import Ballot, engine_profile
 from ._holdout import Holdout, lowest_hashes
-from ._votes import Advance, Request, Summary, Votes
+from ._votes import Advance, Request, Summary, Votes, class_totals
 
 #: Smaller weights, times small kernel values, would be subnormal in float32.
 _SINGLE_WEIGHT = 1e-8
@@ -101,7 +101,7 @@ class TrainingSet:
     @cached_property
     def _summary(self) -> Summary:
         if self.n_classes:
-            sums = np.bincount(self.y, self.weights, self.n_classes).astype(float)
+            sums = class_totals(self.y, self.weights, self.n_classes)
         else:
             sums = self.values.sum(axis=0)
         count = np.maximum(self.copies, 1).sum()

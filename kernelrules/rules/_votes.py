@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._typing import Floats, Indices, Mask, Matrix
 from ..kernels import Kernel
@@ -14,6 +15,18 @@ from ._holdout import Holdout
 NEGLIGIBLE = 1e-18
 
 Advance = Callable[[int], object] | None
+
+
+def _add_in_pairs(terms: Sequence[Floats]) -> Floats:
+    """Their sum, with an error that grows only as the logarithm of their count."""
+    half = len(terms) // 2
+    return _add_in_pairs(terms[:half]) + _add_in_pairs(terms[half:]) if half else terms[0]
+
+
+def class_totals(labels: NDArray[Any], weights: Floats, n_classes: int) -> Floats:
+    """Each class's weight. NumPy's ``sum`` adds in pairs, where ``bincount`` would drift."""
+    ends = np.bincount(labels, minlength=n_classes).cumsum()
+    return np.array([part.sum() for part in np.split(weights[np.argsort(labels)], ends[:-1])])
 
 
 @dataclass(frozen=True)
@@ -32,6 +45,8 @@ class Request:
     leave_out: Mask | None = None  #: the queries whose copies among the rows do not vote
     linear: bool = False
     pulls: Floats | None = None
+    #: Add each class's votes so that neither their count nor their order matters. It needs slack 0.
+    compensated: bool = False
 
 
 @dataclass
@@ -47,12 +62,14 @@ class Votes:
         """The votes of several sets of rows together."""
         shifts = np.min([part.shifts for part in parts], axis=0)
         total = Votes(np.zeros_like(parts[0].sums), shifts, np.zeros_like(shifts))
+        scaled = []
         for part in parts:
             level = part.shifts == shifts
             gap = np.subtract(shifts, part.shifts, out=np.zeros_like(shifts), where=~level)
             scale = level * 1.0 if request.kernel is None else np.exp(gap)
-            total.sums += part.sums * scale[..., None]
+            scaled.append(part.sums * scale[..., None])
             total.doubt += np.where(np.isinf(part.doubt), 1, scale) * part.doubt
+        total.sums = _add_in_pairs(scaled)
         return total
 
 
@@ -83,7 +100,7 @@ class Summary:
         return Summary(
             sum(part.count for part in parts),
             weights.sum(),
-            np.sum([part.sums for part in parts], axis=0),
+            _add_in_pairs([part.sums for part in parts]),
             origin + shares @ offsets,
             shares @ (variances + (offsets - shares @ offsets) ** 2),
             np.min([part.low for part in parts], axis=0),
