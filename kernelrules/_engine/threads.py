@@ -9,13 +9,15 @@ import itertools
 import os
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
 from functools import cache
 from numbers import Integral
 from typing import Any
 
 import joblib
+import scipy.linalg  # noqa: F401  (threadpoolctl finds only the libraries that are loaded)
+import sklearn  # noqa: F401
 from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
 
@@ -32,7 +34,8 @@ class _Shared:
         self.local = threading.local()
         self.blas_lock = threading.Lock()
         self.blas_users = 0
-        self.blas_limit: Any = None
+        #: Each BLAS's thread count before the first of those threads held it.
+        self.blas_counts: dict[Any, int] = {}
 
 
 _shared = _Shared()
@@ -41,20 +44,40 @@ _shared = _Shared()
 def _start_anew() -> None:
     global _shared
     if _shared.blas_users:
-        _shared.blas_limit.restore_original_limits()
+        _set_counts(_shared.blas_counts)
     _shared = _Shared()
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_start_anew)
 
-# Both take milliseconds to look up.
+# It takes milliseconds to look up.
 _core_count = cache(joblib.cpu_count)
-_controller = cache(ThreadpoolController)
+
+_controller = ThreadpoolController()
+_no_libraries = _controller.select(user_api=[])
+_BLAS = _controller.select(user_api="blas").lib_controllers
+#: These can keep a count for each thread, which only that thread can set.
+_PER_THREAD_BLAS = [
+    blas
+    for blas in _BLAS
+    if blas.internal_api == "mkl" or getattr(blas, "threading_layer", None) == "openmp"
+]
+#: Each library's thread count when no caller limits it. That of a BLAS says nothing of the cores:
+#: it may be built for one thread, or have its own environment variable.
+_USUAL_COUNTS = {
+    library: library.num_threads
+    if library in _BLAS or "OMP_NUM_THREADS" in os.environ
+    else _core_count()
+    for library in _controller.lib_controllers
+}
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """Threads for ``n_jobs``: None and -1 are all cores, -2 all but one, and so on."""
+    """Threads for ``n_jobs``: None and -1 are all cores, -2 all but one, and so on.
+
+    ``OMP_NUM_THREADS`` and a caller's ``threadpool_limits`` lower what "all" means.
+    """
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs must be None or a non-zero integer, got {n_jobs!r}.")
     cores = _core_count()
@@ -63,12 +86,40 @@ def thread_count(n_jobs: int | None) -> int:
     limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     if limit.isdecimal() and int(limit) > 0:
         cores = min(cores, int(limit))
-    return max(1, cores + 1 + int(n_jobs or -1))
+    return max(1, min([cores, *_callers_limits()]) + 1 + int(n_jobs or -1))
 
 
-def progress_bar(label: str | None, total: float | None = None, **options: Any) -> tqdm:
+def _callers_limits() -> list[int]:
+    """The thread counts that ``threadpool_limits`` has lowered, but not `single_threaded_blas`."""
+    shared = _shared
+    # A BLAS built on OpenMP shares its count, so a thread that holds BLAS cannot read any.
+    if getattr(shared.local, "holds", 0):
+        return list(shared.local.limits)
+    with shared.blas_lock:
+        saved = shared.blas_counts if shared.blas_users else {}
+        counts = {library: saved.get(library) or library.num_threads for library in _USUAL_COUNTS}
+    return [n for library, n in counts.items() if n and n < _USUAL_COUNTS[library]]
+
+
+class _NoBar:
+    """Stands in for a hidden bar. Even a disabled tqdm starts a thread."""
+
+    def __enter__(self) -> "_NoBar":
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        pass
+
+    def update(self, n: float = 1) -> None:
+        pass
+
+    def set_postfix_str(self, text: str, refresh: bool = True) -> None:
+        pass
+
+
+def progress_bar(label: str | None, total: float | None = None, **options: Any) -> tqdm | _NoBar:
     """A bar that shows once work has taken half a second, and never when ``label`` is None."""
-    return tqdm(desc=label, total=total, disable=label is None, delay=0.5, **options)
+    return _NoBar() if label is None else tqdm(desc=label, total=total, delay=0.5, **options)
 
 
 def checkpoint() -> None:
@@ -113,10 +164,18 @@ def run_blocks(
         finally:
             local.stops = outer
 
-    others = []
+    def assist(offer: Future[None]) -> None:
+        if offer.set_running_or_notify_cancel():
+            take_blocks()
+            offer.set_result(None)
+
+    # Not the pool's own futures: a ``submit`` that fails may have queued its work all the same.
+    others: list[Future[None]] = [Future() for _ in range(min(n_threads, n_blocks) - 1)]
     try:
-        for _ in range(min(n_threads, n_blocks) - 1):
-            others.append(_shared.pool.submit(take_blocks))
+        # The pool refuses work once the main thread has ended, or if no thread can be started.
+        with suppress(RuntimeError):
+            for other in others:
+                _shared.pool.submit(assist, other)
         take_blocks()
         wait([other for other in others if not other.cancel()])
     except BaseException:
@@ -129,16 +188,30 @@ def run_blocks(
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """Hold BLAS to one thread. The limit is process-wide, so overlapping users are counted."""
-    shared = _shared
-    with shared.blas_lock:
-        if shared.blas_users == 0:
-            shared.blas_limit = _controller().limit(limits=1, user_api="blas")
-        shared.blas_users += 1
+    """Hold BLAS to one thread. Most limits are process-wide, so the users are counted."""
+    shared, local = _shared, _shared.local
+    if not (holds := getattr(local, "holds", 0)):
+        local.limits = _callers_limits()
+        with shared.blas_lock:
+            if shared.blas_users == 0:
+                shared.blas_counts = {blas: blas.num_threads for blas in _BLAS}
+            _set_counts(dict.fromkeys(_BLAS, 1))
+            shared.blas_users += 1
+    local.holds = holds + 1
     try:
         yield
     finally:
-        with shared.blas_lock:
-            shared.blas_users -= 1
-            if shared.blas_users == 0:
-                shared.blas_limit.restore_original_limits()
+        local.holds -= 1
+        if not local.holds:
+            with shared.blas_lock:
+                shared.blas_users -= 1
+                freed = _PER_THREAD_BLAS if shared.blas_users else _BLAS
+                _set_counts({blas: shared.blas_counts[blas] for blas in freed})
+
+
+def _set_counts(counts: dict[Any, int]) -> None:
+    # threadpoolctl 3.8 ignores all threads but the first to set OpenBLAS's count, until that one
+    # leaves a ``with`` block. Leaving this block lets any thread restore the count.
+    with _no_libraries.limit():
+        for library, count in counts.items():
+            library.set_num_threads(count)

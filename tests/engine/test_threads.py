@@ -1,5 +1,6 @@
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
@@ -55,3 +56,76 @@ def test_overlapping_users_restore_the_blas_limit():
         assert limits() == {1}
         second.__exit__(None, None, None)
         assert limits() == before
+
+
+def blas_counts():
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+
+needs_two_threads = pytest.mark.skipif(
+    threads.thread_count(None) < 2 or min(blas_counts(), default=1) < 2,
+    reason="nothing here can be limited",
+)
+
+
+@needs_two_threads
+@pytest.mark.parametrize("user_api", [None, "blas", "openmp"])
+def test_a_callers_limit_is_heeded_and_our_own_is_not(user_api):
+    cores = threads.thread_count(None)
+    with threadpool_limits(1, user_api=user_api):
+        assert [threads.thread_count(n) for n in (None, -1, 2)] == [1, 1, 2]
+        with threads.single_threaded_blas():
+            assert threads.thread_count(None) == 1
+    with threads.single_threaded_blas(), ThreadPoolExecutor(1) as other:
+        assert threads.thread_count(None) == cores
+        assert other.submit(threads.thread_count, None).result() == cores
+
+
+@needs_two_threads
+def test_the_last_thread_to_leave_restores_blas():
+    before = blas_counts()
+    first, second = threads.single_threaded_blas(), threads.single_threaded_blas()
+    with ThreadPoolExecutor(1) as other:
+        first.__enter__()
+        other.submit(second.__enter__).result()
+        first.__exit__(None, None, None)
+        assert other.submit(blas_counts).result() == {1}
+        other.submit(second.__exit__, None, None, None).result()
+        assert blas_counts() == before
+
+
+def test_a_blas_with_a_count_for_each_thread_is_restored_in_each(monkeypatch):
+    class Blas(threading.local):
+        num_threads = 4
+
+        def set_num_threads(self, count):
+            self.num_threads = count
+
+    blas = Blas()
+    for name in "_BLAS", "_PER_THREAD_BLAS":
+        monkeypatch.setattr(threads, name, [blas])
+    second = threads.single_threaded_blas()
+    with ThreadPoolExecutor(1) as other:
+        with threads.single_threaded_blas():
+            other.submit(second.__enter__).result()
+        counts = blas.num_threads, other.submit(lambda: blas.num_threads).result()
+        other.submit(second.__exit__, None, None, None).result()
+    assert counts == (4, 1)
+
+
+def test_work_that_a_failed_submit_has_queued_is_waited_for(monkeypatch):
+    started, done = threading.Event(), []
+
+    def submit(function, *args):
+        threading.Thread(target=function, args=args).start()
+        started.wait(5)
+        raise RuntimeError("can't start new thread")
+
+    def work(block):
+        started.set()
+        time.sleep(0.1 if block == 0 else 0)
+        done.append(block)
+
+    monkeypatch.setattr(threads._shared.pool, "submit", submit)
+    threads.run_blocks(work, 3, 2)
+    assert sorted(done) == [0, 1, 2]
