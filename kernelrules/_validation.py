@@ -1,7 +1,6 @@
 """Turn what users pass into clean arrays, or say what is wrong with it."""
 
 import inspect
-import os
 from collections.abc import Callable, Collection, Mapping
 from functools import wraps
 from numbers import Integral, Real
@@ -14,6 +13,17 @@ from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
+from ._containers import (
+    by_rows,
+    column_names,
+    column_types,
+    has_missing,
+    in_scipy_form,
+    is_time,
+    value_type,
+)
+from ._float_errors import already_tolerant, tolerant_state
+from ._memory_guard import check_fits_in_memory as check_fits_in_memory
 from ._typing import Floats, Indices, Matrix
 
 #: Squares of values up to this size, and their sums, fit in a float64.
@@ -30,27 +40,37 @@ def all_or_nothing(fit: _Fit) -> _Fit:
     def guarded(self: Any, *args: Any, **kwargs: Any) -> Any:
         before = dict(vars(self))
         try:
-            return fit(self, *args, **kwargs)
+            with tolerant_state():
+                return fit(self, *args, **kwargs)
         except BaseException:
             self.__dict__ = before
             raise
 
-    return cast(_Fit, guarded)
+    return cast(_Fit, already_tolerant(guarded))
 
 
 def check_rows(X: Any, *, name: str = "X") -> Matrix:
     """``X`` as finite float64 rows: a C-ordered array, or CSR in canonical form."""
     refuse_disguised(X, name)
+    X = in_scipy_form(X, name)
     return _tidy(check_array(X, input_name=name, ensure_all_finite=False, **_ROW_FORMAT), name)
 
 
 def check_objects(X: Any, *, name: str = "X") -> Any:
     """`check_rows` for a table of numbers. Anything else becomes a 1-d array of objects."""
-    if sparse.issparse(X) or (isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "biuf"):
+    X = in_scipy_form(X, name)
+    if sparse.issparse(X):
+        return check_rows(X, name=name)
+    try:
+        rows = by_rows(X)
+    except TypeError:  # Arrow makes no array of both numbers and dates.
+        refuse_disguised(X, name)
+        raise
+    if isinstance(rows, np.ndarray) and rows.ndim == 2 and rows.dtype.kind in "biuf":
         return check_rows(X, name=name)
     if isinstance(X, str | bytes) or not hasattr(X, "__len__") or not len(X):
         raise ValueError(f"{name} must be a sequence of one or more rows, got {X!r}.")
-    items = list(np.asarray(X) if hasattr(X, "ndim") else X)
+    items = list(rows)
     if all(_is_vector(item) and len(item) == len(items[0]) for item in items):
         return check_rows(X, name=name)
     return np.fromiter(items, dtype=object, count=len(items))
@@ -63,6 +83,7 @@ def _is_vector(item: Any) -> bool:
 def validate_rows(estimator: Any, X: Any, *, reset: bool) -> Matrix:
     """`check_rows`, which also records (``reset``) or checks an estimator's features."""
     refuse_disguised(X, "X")
+    X = in_scipy_form(X, "X")
     X = validate_data(estimator, X, reset=reset, ensure_all_finite=False, **_ROW_FORMAT)
     return _tidy(X, "X")
 
@@ -70,6 +91,7 @@ def validate_rows(estimator: Any, X: Any, *, reset: bool) -> Matrix:
 def validate_rows_and_target(estimator: Any, X: Any, y: Any, **target: Any) -> tuple[Matrix, Any]:
     """`validate_rows` for ``fit``. ``target`` takes ``multi_output`` and ``y_numeric``."""
     refuse_disguised(X, "X")
+    X = in_scipy_form(X, "X")
     if target.get("y_numeric"):
         refuse_disguised(y, "y")
     # pandas' nullable booleans and integers would otherwise become floats.
@@ -82,16 +104,7 @@ def validate_rows_and_target(estimator: Any, X: Any, y: Any, **target: Any) -> t
 def complete(values: Any, name: str) -> Any:
     """Labels, targets or weights, unless some are masked or missing."""
     _refuse_masked(values, name)
-    if hasattr(values, "isna"):
-        missing = bool(np.asarray(values.isna()).any())
-    elif isinstance(values, np.ndarray):
-        missing = _is_time(values.dtype) and bool(np.isnat(values).any())
-    else:  # Among strings, NumPy would turn a NaN into the label "nan".
-        missing = isinstance(values, list | tuple) and any(
-            isinstance(value, float | np.datetime64 | np.timedelta64) and value != value
-            for value in values
-        )
-    if missing:
+    if has_missing(values):
         raise ValueError(
             f"Input {name} contains NaN or another missing value. Drop those rows first."
         )
@@ -104,11 +117,10 @@ def refuse_disguised(X: Any, name: str) -> None:
     Dates would become counts of whatever unit they are stored in, and a missing one a huge number.
     """
     _refuse_masked(X, name)
-    if hasattr(X, "columns") and hasattr(X, "dtypes"):
-        columns = zip(X.columns, X.dtypes, strict=True)
-        times = [(f"Column {key!r} of {name}", dtype) for key, dtype in columns if _is_time(dtype)]
+    if (columns := column_types(X)) is not None:
+        times = [(f"Column {key!r} of {name}", dtype) for key, dtype in columns if is_time(dtype)]
     else:
-        times = [(f"Input {name}", dtype) for dtype in _dtypes(X) if _is_time(dtype)]
+        times = [(f"Input {name}", dtype) for dtype in _dtypes(X) if is_time(dtype)]
     if times:
         place, dtype = times[0]
         raise ValueError(
@@ -122,10 +134,6 @@ def _refuse_masked(X: Any, name: str) -> None:
         raise ValueError(f"Input {name} has masked values. Impute or drop them first.")
 
 
-def _is_time(dtype: Any) -> bool:
-    return getattr(dtype, "kind", None) in ("M", "m")
-
-
 def _is_loose(X: Any) -> bool:
     if isinstance(X, np.ndarray):
         return X.dtype == object and X.ndim > 0
@@ -135,14 +143,14 @@ def _is_loose(X: Any) -> bool:
 def _dtypes(X: Any) -> list[Any]:
     """An array's dtype or, for lists and arrays of objects, those of the first row's entries."""
     if not (_is_loose(X) and len(X)):
-        return [getattr(X, "dtype", None)]
+        return [value_type(X)]
     first = X[0]
     return [getattr(item, "dtype", None) for item in (first if _is_loose(first) else [first])]
 
 
 def check_same_names(name: str, labelled: Any, columns: Any) -> None:
     """Refuse a data frame or a series whose labels are not ``columns``: position decides."""
-    labels = getattr(labelled, "columns", getattr(labelled, "index", None))
+    labels = column_names(labelled) or getattr(labelled, "index", None)
     if columns is None or labels is None or callable(labels):
         return
     labels, columns = list(labels), list(columns)
@@ -271,22 +279,6 @@ def check_option(name: str, value: Any, options: Collection[str]) -> str:
     if not isinstance(value, str) or value not in options:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, got {value!r}.")
     return value
-
-
-class _TooLargeError(MemoryError, ValueError):
-    """Both kinds: the machine is short of memory, and the cure is a smaller input."""
-
-
-def check_fits_in_memory(what: str, n_bytes: float, cure: str) -> None:
-    """Refuse a result that is larger than the machine's memory, before any work."""
-    if not hasattr(os, "sysconf"):  # Windows does not overcommit: the allocation itself fails.
-        return
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    if n_bytes > memory:
-        raise _TooLargeError(
-            f"{what} would need {n_bytes / 1e9:,.1f} GB, and this machine has "
-            f"{memory / 1e9:,.1f} GB of memory. {cure}"
-        )
 
 
 def callers_level() -> int:

@@ -11,10 +11,12 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_X_y
 
+from ._containers import column_names
+from ._float_errors import tolerant
 from ._saving import public_in
 from ._spread import spread
 from ._typing import Matrix
-from ._validation import check_option, check_rows, encode_classes
+from ._validation import check_option, check_rows, complete, encode_classes
 from .landmarks import KernelLogisticRegression, LandmarkFeatures
 from .svm import SVC, SVR
 
@@ -55,6 +57,7 @@ class Advice:
         return self.reason
 
 
+@tolerant
 def advise(X: Any, y: Any, *, task: str = "auto") -> Advice:
     """A model to start from, chosen by the numbers of rows and features. Nothing is fitted.
 
@@ -83,8 +86,8 @@ def advise(X: Any, y: Any, *, task: str = "auto") -> Advice:
     1.0
     """
     check_option("task", task, ("auto", "classification", "regression"))
-    names = getattr(X, "columns", None)
-    X, y = check_X_y(check_rows(X), y, accept_sparse=True)
+    names = column_names(X)
+    X, y = check_X_y(check_rows(X), complete(y, "y"), accept_sparse=True)
     target, regression = _read_target(y, task)
     steps, choice = _choose(X.shape[0], X.shape[1], regression)
     scaler = StandardScaler(with_mean=not sparse.issparse(X))

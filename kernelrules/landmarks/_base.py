@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .._containers import by_rows
 from .._engine.threads import thread_count
 from .._matrix import KernelMatrix, takes_objects, uses_distances
 from .._saving import SavedModel
@@ -19,6 +20,7 @@ from .._validation import (
     check_rows,
     check_same_names,
     check_sample_weight,
+    complete,
     validate_rows,
     validate_rows_and_target,
 )
@@ -72,7 +74,7 @@ class LandmarkEstimator(KernelParamsMixin, SavedModel):
         if takes_objects(self.kernel_) and (objects := check_objects(X)).ndim == 1:
             X = objects
             self.__dict__.pop("feature_names_in_", None)
-            y = None if y is None else validate_data(self, y=y)
+            y = None if y is None else validate_data(self, y=complete(y, "y"))
             if y is not None and len(y) != len(X):
                 raise ValueError(f"X has {len(X)} rows, but y has {len(y)}.")
         elif self.__sklearn_tags__().target_tags.required:
@@ -154,4 +156,4 @@ def check_points(landmarks: Any) -> Any:
 def as_objects(X: Any, name: str) -> Any:
     """A 1-d array of objects, even where they happen to be vectors of one length."""
     rows = check_objects(X, name=name)
-    return rows if rows.ndim == 1 else np.fromiter(X, dtype=object, count=rows.shape[0])
+    return rows if rows.ndim == 1 else np.fromiter(by_rows(X), dtype=object, count=rows.shape[0])

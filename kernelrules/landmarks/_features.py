@@ -7,9 +7,10 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from .._engine.threads import run_blocks, single_threaded_blas, thread_count
+from .._memory_guard import check_fits_in_memory
 from .._saving import public_in
 from .._typing import Floats
-from .._validation import all_or_nothing, check_fits_in_memory
+from .._validation import all_or_nothing
 from ._base import LandmarkEstimator
 
 _ROWS_PER_TICK = 4096
