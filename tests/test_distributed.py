@@ -4,10 +4,13 @@ import os
 import pickle
 import uuid
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from copy import deepcopy
 
+import dask
 import dask.array as da
+import joblib
 import numpy as np
 import pandas as pd
 import psutil
@@ -16,9 +19,10 @@ from distributed import Client, LocalCluster, wait
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone, is_classifier
+from sklearn.model_selection import GridSearchCV
 
 import kernelrules
-from kernelrules import distributed
+from kernelrules import _memory_guard, distributed
 from kernelrules.distributed._shards import ClusterShards
 from kernelrules.landmarks import _rows
 
@@ -426,3 +430,95 @@ def test_too_many_landmarks_are_refused_before_their_codes_travel(monkeypatch):
     for landmarks in ["all", 10**9]:
         with pytest.raises(ValueError, match="500,000 landmarks"):
             distributed.LandmarkSVC(landmarks=landmarks).fit(X, X[:, 0] % 2)
+
+
+@pytest.mark.parametrize("on_cluster", [False, True])
+@pytest.mark.parametrize("name", ["KernelRuleClassifier", "KernelLogisticRegression"])
+def test_columns_of_small_parquet_files(request, data, tmp_path, name, on_cluster):
+    """Dask joins such files into fewer partitions, once it knows how few columns are wanted."""
+    dd = pytest.importorskip("dask.dataframe", exc_type=ImportError)
+    if on_cluster:
+        request.getfixturevalue("client")
+    table = pd.DataFrame(np.tile(data[0], 4), columns=list("abcdefghijkl"))
+    table = table.assign(y=target(name, data[1], 2), w=data[2])
+    dd.from_pandas(table, npartitions=8).to_parquet(tmp_path)
+    frame = dd.read_parquet(tmp_path)
+    local, remote = twins(name, **({"bandwidth": 0.7} if name in RULES else {}))
+    here, there = ((rows[["a", "b"]], rows.y, rows.w) for rows in (table, frame))
+    assert_same(local.fit(*here), remote.fit(*there), here[0], atol=1e-6)
+    assert_array_equal(remote.predict(there[0]), local.predict(here[0]))
+    assert remote.score(*there) == pytest.approx(local.score(*here))
+    apart = dd.from_pandas(table, npartitions=3).y.astype("category")
+    assert_same(local, remote.fit(there[0], apart, here[2]), here[0], atol=1e-6)
+
+
+@pytest.mark.parametrize("on_cluster", [False, True])
+@pytest.mark.parametrize("form", ["array", "filtered array", "frame", "frame and labels in memory"])
+def test_a_fit_reads_each_partition_once(request, data, tmp_path, form, on_cluster):
+    dd = pytest.importorskip("dask.dataframe", exc_type=ImportError)
+    if on_cluster:
+        request.getfixturevalue("client")
+    table = pd.DataFrame(data[0], columns=list("abc")).assign(y=data[1] > 0, w=data[2]) * 1.0
+
+    def read(i):
+        (tmp_path / f"{i}-{uuid.uuid4().hex}").touch()
+        return table[100 * i : 100 * i + 100]
+
+    parts = [dask.delayed(read)(i) for i in range(4)]
+    if "frame" in form:
+        frame = dd.from_delayed(parts, meta=table[:0])
+        labels = frame.y.astype("category") if form == "frame" else table.y
+        arrays = frame[list("abc")], labels, frame.w
+    else:
+        whole = da.concatenate([da.from_delayed(part.values, (100, 5), float) for part in parts])
+        whole = whole[whole[:, 4] > 0] if form == "filtered array" else whole
+        arrays = whole[:, :3], whole[:, 3], whole[:, 4]
+    local, remote = twins("KernelRuleClassifier", bandwidth=0.7)
+    remote.fit(*arrays)
+    assert sorted(path.name[0] for path in tmp_path.iterdir()) == list("0123")
+    queries = table[list("abc")] if "frame" in form else data[0]
+    assert_same(local.fit(queries, table.y, table.w), remote, queries)
+
+
+@pytest.mark.parametrize("form", ["array", "filtered array", "frame"])
+def test_rows_too_many_for_this_process_are_not_all_read(monkeypatch, form):
+    dd = pytest.importorskip("dask.dataframe", exc_type=ImportError)
+    monkeypatch.setattr(_memory_guard, "_limits", lambda: [(3 * 10**7, 0, "there is {}")])
+    reads = []
+
+    def read(chunk):
+        reads.append(len(chunk))
+        return chunk
+
+    X = da.ones((10**7, 4), chunks=(10**5, 4)).map_blocks(read, meta=np.empty((0, 4)))
+    X = {"array": X, "filtered array": X[X[:, 0] > 0], "frame": dd.from_dask_array(X)}[form]
+    with pytest.raises(ValueError, match="Start a Dask Client"), dask.config.set(num_workers=2):
+        distributed.KernelRuleClassifier().fit(X, np.zeros(10**7, bool))
+    assert sum(reads) <= (0 if form == "array" else 3 * 10**6)
+
+
+def test_chunks_of_pydata_sparse(data):
+    pydata = pytest.importorskip("sparse")
+    X, y = np.where(data[0] > 0, data[0], 0), data[1] > 0
+    chunks = da.from_array(X, (150, 3)).map_blocks(pydata.COO)
+    local, remote = twins("KernelLogisticRegression")
+    assert_same(local.fit(X, y), remote.fit(chunks, y), X, atol=1e-6)
+    assert_allclose(output(remote, chunks).compute(), output(local, X), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "grid"),
+    [("KernelRuleClassifier", {"bandwidth": [0.5, 5]}), (LANDMARKS[0], {"C": [0.01, 1]})],
+)
+def test_a_grid_search_whose_fits_are_tasks_too(data, name, grid):
+    X, y = data[0], data[1] > 0
+    local, remote = (GridSearchCV(m, grid, cv=2, error_score="raise") for m in twins(name))
+
+    def search(client):
+        with client.as_current(), joblib.parallel_config("dask", n_jobs=2):
+            return remote.fit(da.from_array(X, (100, 3)), da.from_array(y, 100))
+
+    # A hang ends when the cluster closes.
+    with ThreadPoolExecutor(1) as pool, two_workers() as client:
+        found = pool.submit(search, client).result(timeout=120).cv_results_
+    assert_allclose(found["mean_test_score"], local.fit(X, y).cv_results_["mean_test_score"])

@@ -17,14 +17,13 @@ from .._solvers.shards import LocalShards, Shards
 from .._sparsity import stack_rows
 from .._typing import Floats, Matrix
 from .._validation import (
-    check_fits_in_memory,
     check_rows,
     check_sample_weight,
     complete,
     encode_classes,
 )
-from ._arrays import in_one_order, is_frame, line_up, row_chunks, with_sizes
-from ._shards import ClusterShards
+from ._arrays import line_up, read_once, row_chunks, with_sizes
+from ._shards import ClusterShards, waiting
 
 
 class Chunk(NamedTuple):
@@ -63,9 +62,7 @@ class Chunks:
         if y is None:
             raise ValueError(f"{type(estimator).__name__} requires y, but y is None.")
         names = list(getattr(X, "columns", []))
-        if is_frame(X) and _client() is None:
-            _check_local_size(len(X) * len(names))
-        X, y, sample_weight = in_one_order(X, y, sample_weight)
+        X, y, sample_weight = read_once(X, y, sample_weight, local=_client() is None)
         X = with_sizes(row_chunks(X))
         if not X.size:
             raise ValueError(f"X has {X.shape[0]} samples and {X.shape[1]} features: it is empty.")
@@ -115,22 +112,17 @@ def _client() -> Client | None:
         return None
 
 
-def _check_local_size(n_values: int) -> None:
-    check_fits_in_memory("Without a cluster, X", 16 * n_values, "Start a Dask Client.")
-
-
 def _group_by_worker(arrays: list[da.Array]) -> Shards:
     """Each worker's list of (first row, last row + 1, blocks of the arrays), found by X's."""
     X = arrays[0]
     bounds = np.cumsum([0, *X.chunks[0]]).tolist()
     filled = np.flatnonzero(X.chunks[0])
     if (client := _client()) is None:
-        if isinstance(da.utils.meta_from_array(X), np.ndarray):
-            _check_local_size(X.size)
         blocks = dask.compute(*(list(array.to_delayed().ravel()) for array in arrays))
         return LocalShards([[[*bounds[i : i + 2], *(b[i] for b in blocks)] for i in filled]])
     blocks = [{f.key[1]: f for f in futures_of(array)} for array in client.persist(arrays)]
-    wait(list(blocks[0].values()))
+    with waiting():
+        wait(list(blocks[0].values()))
     holders = client.who_has(list(blocks[0].values()))
     groups: dict[str, list[Any]] = {}
     for i in filled:

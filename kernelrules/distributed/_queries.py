@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score, r2_score
 
-from ._arrays import as_array, in_one_order, row_chunks
+from ._arrays import as_array, check_table, frames_as_arrays, is_frame, row_chunks
 
 
 class DaskQueries:
@@ -23,9 +23,16 @@ class DaskQueries:
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """The accuracy, or R² in regression. It brings the predictions and y to this process."""
-        X, y, weights = in_one_order(X, y, sample_weight)
+        if is_frame(X) and (is_frame(y) or is_frame(sample_weight)):
+            check_table(X)
+            self._check_features(X, len(X.columns))
+            X, y, weights = frames_as_arrays(X, y, sample_weight)
+            predicted = self._answer_chunks("predict", X)
+        else:
+            predicted = self.predict(X)
+            _, y, weights = frames_as_arrays(None, y, sample_weight)
         weights = None if weights is None else as_array(weights, "sample_weight")
-        y, predicted, weights = dask.compute(as_array(y, "y"), self.predict(X), weights)
+        y, predicted, weights = dask.compute(as_array(y, "y"), predicted, weights)
         metric = accuracy_score if is_classifier(self) else r2_score
         return float(metric(y, predicted, sample_weight=weights))
 
@@ -33,14 +40,17 @@ class DaskQueries:
         if not dask.is_dask_collection(X):
             return getattr(super(), method)(X)
         queries = row_chunks(X)
+        self._check_features(X, queries.shape[1])
+        return self._answer_chunks(method, queries)
+
+    def _check_features(self, X: Any, n_features: int) -> None:
         # An ordinary table of one row has the features' count and names checked in the usual way.
-        sample = np.zeros((1, queries.shape[1]))
+        sample = np.zeros((1, n_features))
         if hasattr(X, "columns"):
             from pandas import DataFrame
 
             sample = DataFrame(sample, columns=X.columns)
         self._queries(sample)  # type: ignore[attr-defined]
-        return self._answer_chunks(method, queries)
 
     def _answer_chunks(self, method: str, queries: da.Array) -> da.Array:
         raise NotImplementedError

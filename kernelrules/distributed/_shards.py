@@ -8,14 +8,25 @@ import pickle
 import uuid
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import compress
 from typing import Any
 
 import cloudpickle
-from distributed import Client, Future
+from distributed import Client, Future, get_worker, worker_client
 
 from .._engine.threads import single_threaded_blas
+from .._float_errors import tolerant
 from .._solvers.shards import Shards
+
+
+def waiting() -> AbstractContextManager[Any]:
+    """While a task waits for other tasks, it gives up its worker's thread, which they may need."""
+    try:
+        get_worker()
+    except ValueError:
+        return nullcontext()
+    return worker_client()
 
 
 class ClusterShards(Shards):
@@ -28,7 +39,8 @@ class ClusterShards(Shards):
         return ClusterShards(self._client, self._submit(function, args), self._workers)
 
     def collect(self, function: Callable[..., Any], *args: Any) -> list[Any]:
-        return list(self._client.gather(self._submit(function, args)))
+        with waiting():
+            return list(self._client.gather(self._submit(function, args)))
 
     def select(self, wanted: Iterable[bool]) -> "ClusterShards":
         """Some of the shards."""
@@ -56,6 +68,7 @@ class ClusterShards(Shards):
             ]
 
 
+@tolerant
 def _run(call: bytes, shard: Any) -> Any:
     function, args = pickle.loads(call)
     with single_threaded_blas():
