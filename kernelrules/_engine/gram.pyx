@@ -94,6 +94,22 @@ cdef class Gram:
         """The pages computed so far, whether they were then kept or not."""
         return self.cache.misses + sum([reader.bypasses for reader in self.readers])
 
+    def diagonal(self, const Py_ssize_t[::1] rows):
+        """Each of these rows' value with itself, in float64."""
+        cdef double[:, ::1] block = np.empty((WIDTH, WIDTH))
+        cdef double[::1] values = np.empty(rows.shape[0])
+        cdef Reader reader = self.take_reader(False, 1)
+        cdef Py_ssize_t start, n, r
+        cdef Stripe stripe
+        for start in range(0, rows.shape[0], WIDTH):
+            n = min(WIDTH, rows.shape[0] - start)
+            stripe = Stripe(&rows[start], n, NULL, 0, False, False)
+            gather(reader, &stripe, NULL, 0, &rows[start], n, &block[0, 0], WIDTH)
+            for r in range(n):
+                values[start + r] = self.height * block[r, r]
+        self.put_back(reader)
+        return values.base
+
     cdef Reader take_reader(self, bint single, double factor):
         cdef Reader reader
         try:

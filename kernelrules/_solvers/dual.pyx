@@ -211,7 +211,7 @@ cdef class DualSolver:
         self.n_working = 0
         while True:
             ends = level.extremes()
-            aim = max(goal, self.noise(level))
+            aim = max(goal, self.noise(level), last_digits(&ends))
             if not aim <= ends.violation < INFINITY or self.stalled or self.paused():
                 return ends.violation
             # Multipliers grow without end under a hard margin that does not exist.
@@ -376,6 +376,16 @@ cdef inline Py_ssize_t block_size(Py_ssize_t n, Py_ssize_t n_free) noexcept nogi
     if n <= min(max(WHOLE_BLOCK, 3 * size // 2), LARGEST_BLOCK):
         return n
     return min(size, USUAL_BLOCK) // 16 * 16
+
+
+cdef inline double last_digits(const Extremes* ends) noexcept nogil:
+    """A few steps between neighbouring float64s, at the size of the scores that must meet."""
+    cdef double size = 0
+    cdef int group
+    for group in range(2):
+        if ends.top[group] > ends.bottom[group]:
+            size = max(size, min(abs(ends.top[group]), abs(ends.bottom[group])))
+    return 4 * DBL_EPSILON * size
 
 
 cdef inline (double, double) near_middle(const Extremes* ends, int group) noexcept nogil:

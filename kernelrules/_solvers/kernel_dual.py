@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,9 +9,10 @@ from .._engine.gram import Columns, Gram
 from .._engine.threads import checkpoint
 from .._typing import Floats, Indices
 from .dual import DualSolver
-from .feasible import feasible
 from .linear_dual import solve_linear_dual
+from .problem import Problem, Solution, bulk_range
 from .small import solve_small
+from .stalled import salvage, score_errors
 
 # Work is the solver's estimate of its time, in nanoseconds. It never reads a clock.
 #: A problem is small when it has few variables, or up to many and its matrix takes this long.
@@ -27,41 +27,25 @@ _PATIENCE = 4
 _PROGRESS = 0.7
 #: The interior-point solver factors a matrix of this many features.
 _MOST_FEATURES = 2000
-
-
-class Problem(NamedTuple):
-    """The problem that `DualSolver` states. Each variable has one of its bounds at zero."""
-
-    columns: Columns
-    target: Floats
-    low: Floats
-    high: Floats
-    start: Floats
-    #: Where group 1 starts. Then it holds the variables that are never positive.
-    split: int
-
-    def near(self, beta: Floats) -> "Problem":
-        """The same problem, with its start near any given point."""
-        return self._replace(start=feasible(beta, self.low, self.high, self.start, self.split))
-
-
-class Solution(NamedTuple):
-    """``levels`` are the scores that each group's free variables share."""
-
-    beta: Floats
-    score: Floats
-    levels: tuple[float, float]
-    #: The duality gap, relative to the objective.
-    gap: float
-    violation: float
-    steps: int
-    #: "optimal", "max_iter" or "stalled".
-    status: str
+#: A scale that a solution shows is at least this share of one row's term in a score. Without a
+#: floor, an optimum whose scores are all equal would be chased down to rounding.
+_LEAST_SCALE = 1e-3
+#: A small scale tightens the goal to no less than this share of itself. A still finer ``tol``
+#: may have been given in the scores' own units, as LIBSVM needs it.
+_FINEST = 1e-8
+#: Rows whose kernel values with themselves show the kernel's height.
+_HEIGHT_ROWS = 32
+#: Above this gap, a margin that no row may cross is worth solving for again, with room to spare.
+_HARD_GAP = 0.1
 
 
 @dataclass(frozen=True)
 class Solver:
-    """How to solve problems on one Gram matrix, with its squared distances times ``factor``."""
+    """How to solve problems on one Gram matrix, with its squared distances times ``factor``.
+
+    The goal for a violation is ``tol`` times the problem's scale, or ``tol`` if that is less. Where
+    rounding puts the second out of reach, the first is enough.
+    """
 
     gram: Gram
     tol: float
@@ -89,44 +73,123 @@ class Solver:
 
     def solve_all(self, problems: list[Problem]) -> list[Solution]:
         """`solve` for each, which for small problems is much quicker than one at a time."""
+        goal = self._goal(min([1.0, *(each.scale for each in problems if each.scale)]))
+        solutions = self._descend(problems, goal)
+        return list(map(self._finish, problems, solutions))
+
+    def _goal(self, scale: float) -> float:
+        return min(self.tol, scale * max(self.tol, _FINEST))
+
+    def _descend(self, problems: list[Problem], goal: float) -> list[Solution]:
         small = (not each.columns.single and self.is_small(len(each.target)) for each in problems)
         if not (problems and all(small)):
-            return [self._in_working_sets(problem) for problem in problems]
-        ends = solve_small(self.gram, problems, self.tol, self.max_iter, self.factor)
-        solutions = [Solution(*end, "optimal") for end in ends]
+            return [self._in_working_sets(problem, goal) for problem in problems]
+        ends = solve_small(self.gram, problems, goal, self.max_iter, self.factor)
+        solutions = [Solution(*end, "optimal", goal) for end in ends]
         for place, (beta, _, _, gap, violation, steps) in enumerate(ends):
-            if not (violation < self.tol and gap < np.inf):
+            if not (violation < goal and gap < np.inf):
                 solutions[place] = self._resume(
-                    problems[place], beta, steps, Solver._in_working_sets
+                    problems[place], beta, steps, goal, Solver._in_working_sets
                 )
         return solutions
 
-    def _in_working_sets(self, problem: Problem) -> Solution:
+    def _descend_one(self, problem: Problem, goal: float) -> Solution:
+        return self._descend([problem], goal)[0]
+
+    def _finish(self, problem: Problem, solution: Solution) -> Solution:
+        """Go on where the solution shows that its goal was too loose, and judge a stall."""
+        while solution.status == "optimal" and not problem.scale:
+            goal = self._goal(self._scale(problem, solution))
+            if solution.violation < goal:
+                return solution._replace(goal=goal)
+            # The scale moves with the solution, so aim past it.
+            solution = self._resume(problem, solution.beta, solution.steps, goal / 2)
+        if solution.status == "optimal" and solution.gap > _HARD_GAP:
+            return self._clear_margin(problem, solution)
+        return self._judge(problem, solution) if solution.status == "stalled" else solution
+
+    def _scale(self, problem: Problem, solution: Solution) -> float:
+        """The targets' size; without any, the margin between two groups or one group's range."""
+        if problem.scale:
+            return problem.scale
+        if problem.split < len(problem.target):
+            scale = (solution.levels[1] - solution.levels[0]) / 2
+        else:
+            scale = bulk_range(np.sort(solution.score))
+        if scale >= 1:
+            return scale
+        used = np.flatnonzero(solution.beta)
+        used = used[:: 1 + len(used) // _HEIGHT_ROWS]
+        terms = self.gram.diagonal(problem.columns.indices[used]) * solution.beta[used]
+        term = np.abs(terms).max(initial=0)
+        return max(scale, min(1.0, _LEAST_SCALE * term)) or 1.0
+
+    def _clear_margin(self, problem: Problem, solution: Solution) -> Solution:
+        """Under a huge C, a row that is a hair inside the margin is nearly all of the objective.
+
+        So solve for a margin that is wider, or a tube that is narrower, by the new goal.
+        """
+        signs, n = problem.signs, len(problem.columns.indices)
+        if np.any(signs * solution.beta > (problem.high - problem.low) / 2):
+            return solution
+        room = solution.goal / 4
+        if n < len(signs):
+            room = min(room, (problem.target[n] - problem.target[0]) / 4)
+        if not room > 0:
+            return solution
+        harder = problem._replace(target=problem.target + room * signs)
+        cleared = self._resume(harder, solution.beta, solution.steps, room)
+        score = cleared.score - room * signs
+        gap = problem.gap(cleared.beta, score, cleared.levels)
+        if cleared.status != "optimal" or gap > solution.gap:
+            return solution
+        violation = problem.violation(cleared.beta, score)
+        return cleared._replace(score=score, gap=gap, violation=violation, goal=solution.goal)
+
+    def _judge(self, problem: Problem, solution: Solution) -> Solution:
+        """Score a stalled solution afresh in float64. It may be within ``tol`` of its scale."""
+        rows = problem.columns.indices
+        exact = self._start(
+            problem._replace(columns=self.gram.columns(rows, False, False), start=solution.beta)
+        )
+        fresh = self._solution(exact, exact.run(solution.goal, 0), solution.goal)
+        fresh = fresh._replace(steps=solution.steps, status="stalled")
+        errors = score_errors(self.gram.diagonal(rows), fresh.beta)
+        worst = problem.violation(fresh.beta, fresh.score, errors)
+        scale = self._scale(problem, fresh)
+        goal = max(self.tol * scale, self._goal(scale))
+        if worst < goal:
+            return fresh._replace(status="optimal", goal=goal)
+        return salvage(problem, fresh._replace(violation=worst), errors)
+
+    def _in_working_sets(self, problem: Problem, goal: float) -> Solution:
         rescue_work = self._rescue_work(problem)
         if rescue_work == np.inf:
-            return self._persevere(problem)
+            return self._persevere(problem, goal)
         solver = self._start(problem)
-        status = solver.run(self.tol, self.max_iter, rescue_work)
+        status = solver.run(goal, self.max_iter, rescue_work)
         if status != "optimal" and solver.steps != self.max_iter:
-            return self._resume(problem, self._rescue(problem), solver.steps, Solver._persevere)
-        return self._solution(solver, status)
+            start = self._rescue(problem)
+            return self._resume(problem, start, solver.steps, goal, Solver._persevere)
+        return self._solution(solver, status, goal)
 
     def _resume(
         self,
         problem: Problem,
         beta: Floats,
         steps: int,
-        method: Callable[["Solver", Problem], Solution],
+        goal: float,
+        method: Callable[["Solver", Problem, float], Solution] = _descend_one,
     ) -> Solution:
-        """Go on from ``beta`` by another method, with ``steps`` already taken."""
+        """Go on from ``beta``, with ``steps`` already taken."""
         rest = replace(self, max_iter=self.max_iter if self.max_iter < 0 else self.max_iter - steps)
-        solution = method(rest, problem.near(beta) if np.isfinite(beta).all() else problem)
+        solution = method(rest, problem.near(beta) if np.isfinite(beta).all() else problem, goal)
         return solution._replace(steps=steps + solution.steps)
 
     def _start(self, problem: Problem) -> DualSolver:
         return DualSolver(
             self.gram,
-            *problem,
+            *problem[:6],
             self._report,
             factor=self.factor,
             shrinking=self.shrinking,
@@ -138,13 +201,13 @@ class Solver:
         if self.show is not None:
             self.show(violation)
 
-    def _persevere(self, problem: Problem) -> Solution:
+    def _persevere(self, problem: Problem, goal: float) -> Solution:
         solver = self._start(problem)
         work = _ROUND + 5 * self.gram.cost * len(problem.columns.indices) ** 2
         lowest, idle = np.full(2, np.inf), 0
         while True:
-            status = solver.run(self.tol, self.max_iter, solver.work + work)
-            solution = self._solution(solver, status)
+            status = solver.run(goal, self.max_iter, solver.work + work)
+            solution = self._solution(solver, status, goal)
             if status != "paused" or solution.status == "max_iter":
                 return solution
             reached = np.array([solution.violation, solution.gap])
@@ -154,13 +217,13 @@ class Solver:
             if idle == _PATIENCE:
                 return solution
 
-    def _solution(self, solver: DualSolver, status: str) -> Solution:
+    def _solution(self, solver: DualSolver, status: str, goal: float) -> Solution:
         if status != "optimal":
             status = "max_iter" if solver.steps == self.max_iter else "stalled"
         first, second, gap = solver.summary()
         violation = max(solver.violation, 0)
         return Solution(
-            solver.beta, solver.score, (first, second), gap, violation, solver.steps, status
+            solver.beta, solver.score, (first, second), gap, violation, solver.steps, status, goal
         )
 
     def _rescue_work(self, problem: Problem) -> float:

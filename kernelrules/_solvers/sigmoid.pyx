@@ -12,7 +12,7 @@ cdef struct Rows:
     const double* signs
     const double* weights
     Py_ssize_t n
-    double total, centre, width, positive_target, negative_target
+    double total, centre, width, positive_share, positive_target, negative_target
 
 
 # A slope and an offset on the standardised values, with the mean loss and its derivatives there.
@@ -23,12 +23,19 @@ cdef struct Point:
 def fit_sigmoid(const double[::1] values, const double[::1] signs, const double[::1] weights):
     """(a, b) such that expit(a·value + b) estimates the chance of a positive sign.
 
-    The targets are pulled in from 0 and 1 as by Platt (1999), so a finite optimum exists.
+    The targets are pulled in from 0 and 1 as by Platt (1999), so a finite optimum exists. The
+    slope a is never negative. Held-out values can run against their signs: leaving a row out
+    tilts a weak model towards the other class.
     """
-    cdef Rows rows = Rows(&values[0], &signs[0], &weights[0], values.shape[0], 0, 0, 0, 0, 0)
+    cdef Rows rows = Rows(&values[0], &signs[0], &weights[0], values.shape[0], 0, 0, 0, 0, 0, 0)
     cdef Point best
+    cdef double mean
     with nogil:
         best = descend(&rows, visit(&rows, 0, prepare(&rows)))
+    if best.a < 0:  # The loss is convex, so the best slope that is allowed is 0.
+        mean = rows.positive_share * rows.positive_target
+        mean += (1 - rows.positive_share) * rows.negative_target
+        return 0.0, log(mean / (1 - mean))
     return best.a / rows.width, best.b - best.a * rows.centre / rows.width
 
 
@@ -40,6 +47,7 @@ cdef double prepare(Rows* rows) noexcept nogil:
         positive += rows.weights[t] * (rows.signs[t] > 0)
         negative += rows.weights[t] * (rows.signs[t] < 0)
     rows.total = positive + negative
+    rows.positive_share = positive / rows.total
     for t in range(rows.n):
         rows.centre += rows.weights[t] / rows.total * rows.values[t]
     for t in range(rows.n):

@@ -39,7 +39,7 @@ def solve_small(Gram gram, list problems, double tol, int64_t max_steps, double 
     cdef Place* places = <Place*> aligned(memory, count * sizeof(Place))
     cdef Columns columns
     for p in range(count):
-        columns, target, _, _, _, split = problems[p]
+        columns, target, _, _, _, split, _ = problems[p]
         places[p] = Place(columns.stripes, columns.rows, columns.n, len(target), split)
         largest = max(largest, places[p].n)
     fields = list(zip(*problems))

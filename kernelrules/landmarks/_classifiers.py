@@ -215,7 +215,10 @@ class LandmarkSVC(_LandmarkClassifier):
     classes_ : ndarray of shape (n_classes,)
         The classes that have rows of positive weight.
     coef_ : ndarray of shape (1, n_landmarks) or (n_classes, n_landmarks)
-        θ. Under the kernel penalty it is 0 for a landmark that the others make redundant.
+        θ: a weight for each landmark, and not for each feature of X. ``RFE`` and
+        ``SelectFromModel`` take it for the second, so their choice means nothing: use
+        ``permutation_importance`` or ``SequentialFeatureSelector``. Under the kernel penalty it
+        is 0 for a landmark that the others make redundant.
     intercept_ : ndarray of shape (1,) or (n_classes,)
         θ₀.
     n_iter_ : int
@@ -341,8 +344,11 @@ class KernelLogisticRegression(_LandmarkClassifier):
 
     Attributes
     ----------
-    landmarks_, sigma_, kernel_, classes_, coef_, intercept_, n_features_in_, feature_names_in_
+    landmarks_, sigma_, kernel_, classes_, intercept_, n_features_in_, feature_names_in_
         As in `LandmarkSVC`.
+    coef_ : ndarray of shape (1, n_landmarks) or (n_classes, n_landmarks)
+        θ: a weight for each landmark, and not for each feature of X. As in `LandmarkSVC`, it
+        does not serve ``RFE`` or ``SelectFromModel``.
     n_iter_ : int
         The steps taken.
 

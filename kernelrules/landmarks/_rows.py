@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._class_count import check_class_count
 from .._solvers.shards import Shards
 from .._spread import extent, mean_and_variance
 from .._typing import Floats, Indices
@@ -79,6 +80,7 @@ def weigh_classes(shards: Shards, class_weight: Any) -> tuple[NDArray[Any], Floa
     """The classes that have any weight, a factor for each, and their total weights with it."""
     names, weights = zip(*shards.collect(_class_totals), strict=True)
     classes, totals = names[0], np.sum(weights, axis=0)
+    check_class_count(int(np.count_nonzero(totals)))
     factors = class_weights(class_weight, classes, np.arange(len(classes)), totals)
     totals *= factors
     present = totals > 0

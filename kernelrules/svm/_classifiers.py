@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from .._saving import public_in
-from .._solvers.kernel_dual import Problem, Solution
+from .._solvers.problem import Problem, Solution
 from .._typing import Floats, Indices
 from .._validation import all_or_nothing, callers_level, check_number
 from ._base import check_C
@@ -41,12 +41,14 @@ class _Classifier(VotingSVM):
         """
         X, targets, weights = self._read(X, y, sample_weight)
         labels, weights = self._set_classes(targets, weights)
+        priced = self._price(labels, weights)
         self._set_checked_kernel(self.gamma, Scale(X, weights))
-        self._fit(X, labels, weights)
+        self._fit_pairs(X, labels, weights, priced)
         return self
 
-    def _fit(self, X: Any, labels: Indices, weights: Floats) -> None:
-        self._fit_pairs(X, labels, weights, weights * self.class_weight_[labels])
+    def _price(self, labels: Indices, weights: Floats) -> Floats:
+        """The weights that bound the multipliers."""
+        return weights * self.class_weight_[labels]
 
 
 @public_in("kernelrules")
@@ -198,7 +200,7 @@ class NuSVC(_Classifier):
         super()._check_parameters()
         check_number("nu", self.nu, 0, 1, above=True)
 
-    def _fit(self, X: Any, labels: Indices, weights: Floats) -> None:
+    def _price(self, labels: Indices, weights: Floats) -> Floats:
         totals = np.bincount(labels, weights)
         largest = 2 * totals.min() / (totals.min() + totals.max())
         if self.nu > largest * (1 + 1e-12):
@@ -214,7 +216,7 @@ class NuSVC(_Classifier):
                 UserWarning,
                 stacklevel=callers_level(),
             )
-        self._fit_pairs(X, labels, weights, weights)
+        return weights
 
     def _problem(self, pair: Pair, weights: Floats) -> Problem:
         return pair.problem(weights, self.nu)
@@ -222,12 +224,14 @@ class NuSVC(_Classifier):
     def _scale_and_intercept(self, solution: Solution) -> tuple[float, float]:
         first, second = solution.levels
         margin = (second - first) / 2
-        if margin < self.tol and solution.status == "optimal":
+        # Decision values are divided by the margin, so it has to be known to a hundredth.
+        least = max(solution.goal, solution.violation / max(self.tol, 0.01))
+        if margin < least and solution.status == "optimal":
             warnings.warn(
                 f"At nu={self.nu:g} two classes overlap so much that no margin is left between "
                 "them, and their decision values mean little. Raise nu, or lower tol.",
                 ConvergenceWarning,
                 stacklevel=callers_level(),
             )
-        margin = margin if margin > 0 else self.tol
+        margin = margin if margin > 0 else solution.goal
         return 1 / margin, (first + second) / 2 / margin

@@ -17,7 +17,8 @@ _PARTS = {
         1 / h² for a kernel of distances with width h, and the factor in "poly" and "sigmoid".
         "scale" is 1 / (n_features * X.var()), and "auto" is 1 / n_features.""",
     "solver": """tol : float, default=1e-3
-        The largest violation of the optimality conditions, as in LIBSVM. It holds in float64.
+        The largest violation of the optimality conditions, relative to the problem's scale where
+        that is under 1, and otherwise absolute, as in LIBSVM. It holds in float64.
     shrinking : bool, default=True
         Set aside the rows that have settled. It changes the time, and not the model.
     cache_size : float, default=200

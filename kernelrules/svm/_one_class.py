@@ -10,7 +10,7 @@ from sklearn.base import OutlierMixin
 
 from .._engine.gram import Columns
 from .._saving import public_in
-from .._solvers.kernel_dual import Problem, Solution
+from .._solvers.problem import Problem, Solution
 from .._typing import Floats, Indices
 from .._validation import all_or_nothing, check_number
 from ._docs import with_shared_docs
@@ -119,10 +119,14 @@ class OneClassSVM(OutlierMixin, SingleProblemSVM):
 
     def _problem(self, columns: Columns, y: Floats, weights: Floats) -> Problem:
         start = fill(weights, self.nu * weights.sum())
-        return Problem(columns, y, np.zeros_like(y), weights, start, len(y))
+        return Problem(columns, y, np.zeros_like(y), weights, start, len(y), scale=0)
 
-    def _intercept(self, problem: Problem, solution: Solution) -> float:
-        """Moved by at most ``tol``, so that rounding puts no row of the boundary outside."""
+    def _adjust(self, problem: Problem, solution: Solution) -> Solution:
+        """The level moves by at most the goal, so that no row of the boundary is outside."""
+        if solution.status == "stalled":
+            return solution
         level = solution.levels[0]
         outermost = solution.score[solution.beta < problem.high].max(initial=-np.inf)
-        return float(np.clip(outermost + 1e-12 * abs(level), level, level + self.tol))
+        levels = float(np.clip(outermost + 1e-12 * abs(level), level, level + solution.goal)), 0.0
+        gap = problem.gap(solution.beta, solution.score, levels)
+        return solution._replace(levels=levels, gap=gap)

@@ -8,7 +8,8 @@ import numpy as np
 
 from .._engine.gram import Columns
 from .._engine.threads import run_blocks
-from .._solvers.kernel_dual import Problem, Solution, Solver
+from .._solvers.kernel_dual import Solver
+from .._solvers.problem import Problem, Solution
 from .._typing import Floats, Indices
 from ._training import Outcome, fill
 
@@ -41,7 +42,7 @@ class Pair(NamedTuple):
         # A fold may have a little less of a class than nu asks for.
         each = min(nu * limits.sum() / 2, limits[:n].sum(), limits[n:].sum())
         start = np.concatenate([fill(limits[:n], each), -fill(limits[n:], each)])
-        return Problem(self.columns, np.zeros_like(signs), low, high, start, n)
+        return Problem(self.columns, np.zeros_like(signs), low, high, start, n, scale=0)
 
 
 class Classes:

@@ -10,7 +10,7 @@ from sklearn.base import RegressorMixin
 
 from .._engine.gram import Columns
 from .._saving import public_in
-from .._solvers.kernel_dual import Problem
+from .._solvers.problem import Problem
 from .._typing import Floats
 from .._validation import all_or_nothing, check_number, check_rows
 from ._base import check_C

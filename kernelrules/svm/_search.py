@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,7 +17,8 @@ from sklearn.utils import Bunch, _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
 from .._saving import public_in
-from .._solvers.kernel_dual import Problem, Solution, Solver
+from .._solvers.kernel_dual import Solver
+from .._solvers.problem import Problem, Solution
 from .._typing import Floats, Indices
 from .._validation import all_or_nothing, callers_level, check_number, class_weights
 from ..kernels import Linear
@@ -134,6 +135,9 @@ class SVCCV(VotingSVM):
     >>> search.best_score_ > 0.88
     True
     """
+
+    # With metadata routing on, `fit` asks for ``groups``, as a splitter that needs them does.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
     def __init__(
         self,

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from .._engine.gram import Columns
-from .._solvers.kernel_dual import Problem, Solution, Solver
+from .._solvers.kernel_dual import Solver
+from .._solvers.problem import Problem, Solution, bulk_range
 from .._typing import Floats
 from ._base import BaseSVM
 from ._scale import Scale
@@ -20,27 +21,29 @@ class SingleProblemSVM(BaseSVM):
     def _problem(self, columns: Columns, y: Floats, weights: Floats) -> Problem:
         raise NotImplementedError
 
-    def _intercept(self, problem: Problem, solution: Solution) -> float:
-        n_groups = 1 if problem.split == len(solution.beta) else 2
-        return float(np.mean(solution.levels[:n_groups]))
+    def _adjust(self, problem: Problem, solution: Solution) -> Solution:
+        return solution
 
     def _fit(self, X: Any, y: Floats, weights: Floats) -> None:
         self._set_checked_kernel(self.gamma, Scale(X, weights))
         solver, origin = self._solver(X, weights)
         rows = np.flatnonzero(weights)
         # The intercept takes up the targets' level, which would cost the scores their digits.
-        level = np.median(y[rows])
+        ordered = np.sort(y[rows])
+        level = ordered[len(rows) // 2]
         columns = solver.columns(rows, self._variables_per_row * len(rows))
         problem = self._problem(columns, y[rows] - level, weights[rows])
+        if problem.scale:
+            problem = problem._replace(scale=bulk_range(ordered) or 1.0)
         solutions: list[Solution] = []
 
         def solve(_: int, solver: Solver) -> None:
             solutions.append(solver.solve(problem))
 
         run_tasks(solve, [len(rows)], solver, self._label())
-        (solution,) = solutions
+        solution = self._adjust(problem, solutions[0])
         beta = solution.beta.reshape(-1, len(rows)).sum(axis=0)
-        intercept = np.array([level + self._intercept(problem, solution)])
+        intercept = np.array([level + sum(solution.levels) / len(problem.groups)])
         used = np.flatnonzero(beta)
         self._set_expansion(X, rows[used], [len(used)], beta[None, used], intercept, origin)
         self.n_iter_ = solution.steps

@@ -12,7 +12,8 @@ from sklearn.utils import Bunch
 
 from .._engine.gram import Gram
 from .._engine.threads import progress_bar, run_blocks
-from .._solvers.kernel_dual import Solution, Solver
+from .._solvers.kernel_dual import Solver
+from .._solvers.problem import Solution
 from .._typing import Floats
 from .._validation import callers_level
 

@@ -12,8 +12,10 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
+from .._class_count import check_class_count
 from .._engine.threads import single_threaded_blas
-from .._solvers.kernel_dual import Problem, Solution, Solver
+from .._solvers.kernel_dual import Solver
+from .._solvers.problem import Problem, Solution
 from .._solvers.sigmoid import fit_sigmoid
 from .._typing import Floats, Indices
 from .._validation import check_option, class_weights, encode_classes
@@ -124,6 +126,7 @@ class VotingSVM(ClassifierMixin, BaseSVM):
     def _set_classes(self, y: NDArray[Any], weights: Floats) -> tuple[Indices, Floats]:
         """Keep the classes that have weight. Returns labels, and the other rows' weights as 0."""
         classes, labels = encode_classes(y)
+        check_class_count(int(np.count_nonzero(np.bincount(labels, weights))))
         factors = class_weights(self.class_weight, classes, labels, weights)
         present = (np.bincount(labels, weights) > 0) & (factors > 0)
         self.classes_, self.class_weight_ = classes[present], factors[present]

@@ -4,7 +4,8 @@ from scipy import sparse
 from scipy.optimize import minimize
 
 from kernelrules import RadialKernel
-from kernelrules._solvers.kernel_dual import Problem, Solver
+from kernelrules._solvers.kernel_dual import Solver
+from kernelrules._solvers.problem import Problem
 from kernelrules.kernels import Exponential, Gaussian, Linear, Matern32, Matern52, Polynomial
 from kernelrules.svm._gram import training_gram
 

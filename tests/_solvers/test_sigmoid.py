@@ -1,4 +1,4 @@
-"""Platt's sigmoid is where the gradient of its loss vanishes."""
+"""Platt's sigmoid is where the gradient of its loss vanishes, or pushes its slope against 0."""
 
 import numpy as np
 import pytest
@@ -20,7 +20,9 @@ def test_the_gradient_vanishes(seed):
     positive, negative = weights[signs > 0].sum(), weights[signs < 0].sum()
     targets = np.where(signs > 0, (positive + 1) / (positive + 2), 1 / (negative + 2))
     errors = (expit(a * values + b) - targets) * weights / weights.sum()
-    assert_allclose([errors.sum(), errors @ (values - values.mean()) / values.std()], 0, atol=1e-6)
+    by_slope = errors @ (values - values.mean()) / values.std()
+    assert a >= 0
+    assert_allclose([errors.sum(), by_slope if a else min(by_slope, 0)], 0, atol=1e-6)
 
 
 @pytest.mark.parametrize("value", [0.0, 0.1, -3e80])

@@ -6,14 +6,21 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from sklearn import svm
+from sklearn import config_context, svm
 from sklearn.base import clone
 from sklearn.datasets import make_classification, make_moons
 from sklearn.metrics import make_scorer
-from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, PredefinedSplit, ShuffleSplit
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    KFold,
+    PredefinedSplit,
+    ShuffleSplit,
+    cross_validate,
+)
 from tqdm import tqdm
 
-from kernelrules import SVC, SVCCV, SVR, gram
+from kernelrules import SVC, SVCCV, SVR, NuSVC, gram
 from kernelrules._engine import threads
 from kernelrules.kernels import Gaussian, Matern32
 
@@ -196,3 +203,23 @@ def test_any_scorer_on_a_weighted_data_frame(rng, scoring):
     theirs.fit(X, y, sample_weight=weights)
     assert ours.best_score_ == pytest.approx(theirs.best_score_)
     assert ours.score(X, y) == pytest.approx(theirs.score(X, y))
+
+
+def test_metadata_routing_brings_groups_to_the_splitter(rng):
+    X, groups = rng.normal(size=(90, 2)), np.arange(90) % 9
+    y, search = X[:, 0] > 0, SVCCV(Cs=2, gammas=2, cv=GroupKFold(3))
+    with config_context(enable_metadata_routing=True):
+        found = cross_validate(
+            search, X, y, cv=KFold(5), params={"groups": groups}, return_estimator=True
+        )
+        assert cross_validate(SVCCV(Cs=2, gammas=2), X, y)["test_score"].min() > 0.7
+    expected = search.fit(X[18:], y[18:], groups=groups[18:])
+    for key in "split0_test_score", "split2_test_score":
+        np.testing.assert_array_equal(
+            found["estimator"][0].cv_results_[key], expected.cv_results_[key]
+        )
+
+
+def test_a_nu_that_is_infeasible_is_refused_before_the_kernel_is_checked(rng):
+    with pytest.raises(ValueError, match="nu is infeasible"):
+        NuSVC(nu=0.9, kernel="epanechnikov").fit(rng.normal(size=(50, 2)), np.arange(50) < 5)
