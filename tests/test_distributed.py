@@ -522,3 +522,11 @@ def test_a_grid_search_whose_fits_are_tasks_too(data, name, grid):
     with ThreadPoolExecutor(1) as pool, two_workers() as client:
         found = pool.submit(search, client).result(timeout=120).cv_results_
     assert_allclose(found["mean_test_score"], local.fit(X, y).cv_results_["mean_test_score"])
+
+
+def test_the_rows_are_read_on_the_cluster_whatever_scheduler_is_set(client):
+    here = os.getpid()
+    X = da.ones((8, 1), chunks=4).map_blocks(lambda x: x * (os.getpid() != here), dtype=float)
+    with dask.config.set(scheduler="threads"):
+        rule = distributed.KernelRuleRegressor(bandwidth=1).fit(X, X[:, 0])
+    assert rule.predict([[1]]) == 1

@@ -7,10 +7,27 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
+from distributed import Client, get_client
 from numpy.typing import NDArray
 
 from .._memory_guard import check_fits_in_memory
 from .._validation import complete, refuse_disguised
+
+
+def current_client() -> Client | None:
+    """The cluster's client, if there is one."""
+    try:
+        return get_client()
+    except ValueError:
+        return None
+
+
+def _persist(collections: list[Any]) -> list[Any]:
+    """On the cluster if there is one, whichever scheduler Dask is set to prefer."""
+    client = current_client()
+    return list(
+        client.persist(collections) if client and collections else dask.persist(*collections)
+    )
 
 
 def is_frame(values: Any) -> bool:
@@ -28,22 +45,22 @@ def check_table(X: Any) -> None:
     refuse_disguised(X, "X")
 
 
-def read_once(X: Any, y: Any, sample_weight: Any, *, local: bool) -> list[Any]:
+def read_once(X: Any, y: Any, sample_weight: Any) -> list[Any]:
     """The three, with each Dask collection among them computed, kept, and made a Dask array.
 
     Apart, they would each read the source that they share, and again to count their rows. They
-    might also get the rows of a shuffle or a merge in different orders. ``local`` says that they
+    might also get the rows of a shuffle or a merge in different orders. Without a cluster they
     come into this process, whose memory is then guarded.
     """
     check_table(X)
-    watch = _Tally() if local else None
+    watch = None if current_client() else _Tally()
     if watch and isinstance(X, da.Array) and isinstance(da.utils.meta_from_array(X), np.ndarray):
         if np.isnan(X.size):
             X = X.map_blocks(watch, meta=da.utils.meta_from_array(X))
         else:
             _check_local_size(X.size, 0)
     parts = [X, y, sample_weight]
-    arrays = iter(dask.persist(*(part for part in parts if isinstance(part, da.Array))))
+    arrays = iter(_persist([part for part in parts if isinstance(part, da.Array)]))
     X, y, sample_weight = (next(arrays) if isinstance(part, da.Array) else part for part in parts)
     return frames_as_arrays(X, y, sample_weight, watch)
 
@@ -85,9 +102,9 @@ def frames_as_arrays(
 
     options = {"meta": (None, object), "clear_divisions": True, "enforce_metadata": False}
     stack = concat([f.map_partitions(_box, name, watch, **options) for name, f in frames.items()])
-    boxes = dask.persist(*stack.to_delayed())
+    boxes = _persist(stack.to_delayed())
     chunks: dict[str, list[da.Array]] = {name: [] for name in frames}
-    labels = dask.compute(*map(dask.delayed(_label), boxes))
+    labels = dask.compute(*map(dask.delayed(_label), boxes), scheduler=current_client())
     for box, (name, shape, dtype) in zip(boxes, labels, strict=True):
         chunks[name].append(da.from_delayed(dask.delayed(_content)(box), shape, dtype))
     for name, found in chunks.items():

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import dask
 import dask.array as da
 import numpy as np
-from distributed import Client, futures_of, get_client, get_worker, wait
+from distributed import futures_of, get_worker, wait
 from numpy.typing import NDArray
 from sklearn.base import is_classifier
 from sklearn.utils import check_array, column_or_1d
@@ -22,7 +22,7 @@ from .._validation import (
     complete,
     encode_classes,
 )
-from ._arrays import line_up, read_once, row_chunks, with_sizes
+from ._arrays import current_client, line_up, read_once, row_chunks, with_sizes
 from ._shards import ClusterShards, waiting
 
 
@@ -62,7 +62,7 @@ class Chunks:
         if y is None:
             raise ValueError(f"{type(estimator).__name__} requires y, but y is None.")
         names = list(getattr(X, "columns", []))
-        X, y, sample_weight = read_once(X, y, sample_weight, local=_client() is None)
+        X, y, sample_weight = read_once(X, y, sample_weight)
         X = with_sizes(row_chunks(X))
         if not X.size:
             raise ValueError(f"X has {X.shape[0]} samples and {X.shape[1]} features: it is empty.")
@@ -105,19 +105,12 @@ class Chunks:
         return table
 
 
-def _client() -> Client | None:
-    try:
-        return get_client()
-    except ValueError:
-        return None
-
-
 def _group_by_worker(arrays: list[da.Array]) -> Shards:
     """Each worker's list of (first row, last row + 1, blocks of the arrays), found by X's."""
     X = arrays[0]
     bounds = np.cumsum([0, *X.chunks[0]]).tolist()
     filled = np.flatnonzero(X.chunks[0])
-    if (client := _client()) is None:
+    if (client := current_client()) is None:
         blocks = dask.compute(*(list(array.to_delayed().ravel()) for array in arrays))
         return LocalShards([[[*bounds[i : i + 2], *(b[i] for b in blocks)] for i in filled]])
     blocks = [{f.key[1]: f for f in futures_of(array)} for array in client.persist(arrays)]
