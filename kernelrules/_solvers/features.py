@@ -139,6 +139,10 @@ def _importance_sample(weights: Floats, size: float) -> tuple[Indices, Floats]:
     return rows[drawn], np.maximum(weights[drawn], level)
 
 
+class SumsOverflow(ValueError):
+    """A Hessian is not finite."""
+
+
 class Curvature:
     """A factorised Hessian: a Gram matrix, plus one on the diagonal for each penalised column."""
 
@@ -154,7 +158,7 @@ class Curvature:
                 return
             except np.linalg.LinAlgError:
                 continue
-        raise ValueError("The solver's sums overflow. Scale the features, or lower C.")
+        raise SumsOverflow("The solver's sums overflow. Scale the features, or lower C.")
 
     def probes(self) -> Floats:
         """Random columns P for which ‖zᵀP‖² estimates zᵀH⁻¹z."""

@@ -83,6 +83,8 @@ class PathEnd(NamedTuple):
     gap: float
     n_iter: int
     points: Shards
+    #: The dual objective there, which the optimum is not below.
+    lower: float
 
 
 def follow_path(
@@ -93,7 +95,8 @@ def follow_path(
     tol: float,
     max_iter: int,
     margin_scale: float = 1.0,
-    may_vanish: bool = False,
+    negligible: float | None = None,
+    least_doubts: Floats | None = None,
     start: Floats | None = None,
     sample_rows: float = np.inf,
     progress: str | None = None,
@@ -103,12 +106,15 @@ def follow_path(
     ``margin_scale`` is the size expected of a margin, and ``start`` the first share of the
     negative and the positive rows. If ``sample_rows`` is finite the matrices are sampled, the
     first from that many rows of each shard.
-    If the optimum ``may_vanish``, the gap is relative to at least the start's rounding error.
+    The gap is relative to at least ``negligible``. A coefficient is taken to be off by no more
+    than its own size, or its entry in ``least_doubts``.
     """
     n_penalised = width - len(targets)
     penalised = (np.arange(width) < n_penalised).astype(float)
     held = np.concatenate([np.zeros(n_penalised), targets])
     coef = np.zeros(width)
+    if least_doubts is None:
+        least_doubts = np.where(penalised, np.inf, margin_scale)
     points = shards.map(_start, margin_scale, start)
     stepper = _Stepper(penalised, sample_rows)
     best, least_excess, infeasibility, idle = None, np.inf, 1.0, 0
@@ -118,20 +124,25 @@ def follow_path(
             sums, loss, slack, barrier, mass = points.total(attrgetter("sums"))
             residual = sums[:, 0] - held - penalised * coef
             objective = (penalised * coef) @ coef / 2 + loss + held @ coef
-            if best is None:
-                negligible = (1e-14 if may_vanish else 1e-100) * barrier
+            if negligible is None:
+                negligible = 1e-100 * barrier
             size = max(abs(objective), negligible)
             # The primal objective less the dual one, in terms that do not cancel.
             excess = slack + (penalised * residual) @ residual / 2
+            # A huge feature's residual is all rounding, but once the barrier is low its
+            # coefficient has little way to go.
+            misses, doubts = np.abs(residual), np.maximum(np.abs(coef), least_doubts)
+            near = slack + (penalised * misses) @ np.minimum(misses / 2, doubts)
+            excess = min(excess, max(near, barrier))
             # A missed target costs as much as its intercept is off, which shrinks like √gap.
-            doubts = np.maximum(np.abs(coef[n_penalised:]), margin_scale)
-            excess += np.abs(residual[n_penalised:]) @ doubts * min(1, 100 * np.sqrt(excess / size))
+            missed = misses[n_penalised:] @ doubts[n_penalised:]
+            excess += missed * min(1, 100 * np.sqrt(excess / size))
             gap = float(excess / size)
             # In exact arithmetic the residual would be gone, and the excess below the barrier.
             shrunk = infeasibility < 1e-9 and barrier < excess / 10
             idle = idle + 1 if shrunk and excess > 0.9 * least_excess else 0
             if best is None or excess < least_excess:
-                best, least_excess = PathEnd(coef, gap, n_iter, points), excess
+                best, least_excess = PathEnd(coef, gap, n_iter, points, objective - excess), excess
             if best.gap <= tol or n_iter == max_iter or idle == _PATIENCE or barrier < 1e-30 * size:
                 break
             points, coef, length = stepper.step(points, coef, residual, sums[:, 1], barrier, mass)

@@ -1,7 +1,8 @@
-"""See a dual problem through: watch it, rescue it if it is linear, and say how it ended."""
+"""See a dual problem through: watch it, rescue it if it has features, and say how it ended."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from .._engine.gram import Columns, Gram
 from .._engine.threads import checkpoint
 from .._typing import Floats, Indices
 from .dual import DualSolver
-from .linear_dual import solve_linear_dual
+from .primal import ExplicitKernel, PrimalSolver
 from .problem import Problem, Solution, bulk_range
 from .small import solve_small
 from .stalled import salvage, score_errors
@@ -25,8 +26,6 @@ _ROUND = 2e9
 _PATIENCE = 4
 #: ... to this share of the lowest so far.
 _PROGRESS = 0.7
-#: The interior-point solver factors a matrix of this many features.
-_MOST_FEATURES = 2000
 #: A scale that a solution shows is at least this share of one row's term in a score. Without a
 #: floor, an optimum whose scores are all equal would be chased down to rounding.
 _LEAST_SCALE = 1e-3
@@ -35,7 +34,7 @@ _LEAST_SCALE = 1e-3
 _FINEST = 1e-8
 #: Rows whose kernel values with themselves show the kernel's height.
 _HEIGHT_ROWS = 32
-#: Above this gap, a margin that no row may cross is worth solving for again, with room to spare.
+#: Above this gap, a solution that meets its goal has still not resolved its margin.
 _HARD_GAP = 0.1
 
 
@@ -53,6 +52,8 @@ class Solver:
     shrinking: bool = True
     n_threads: int = 1
     factor: float = 1.0
+    #: The same kernel by its features, if it has any.
+    explicit: ExplicitKernel | None = None
     #: Is told the violation now and then.
     show: Callable[[float], object] | None = None
 
@@ -98,14 +99,16 @@ class Solver:
 
     def _finish(self, problem: Problem, solution: Solution) -> Solution:
         """Go on where the solution shows that its goal was too loose, and judge a stall."""
-        while solution.status == "optimal" and not problem.scale:
+        while solution.status == "optimal" and not problem.scale and solution.weights is None:
             goal = self._goal(self._scale(problem, solution))
             if solution.violation < goal:
                 return solution._replace(goal=goal)
             # The scale moves with the solution, so aim past it.
             solution = self._resume(problem, solution.beta, solution.steps, goal / 2)
+        if solution.weights is not None:
+            return solution
         if solution.status == "optimal" and solution.gap > _HARD_GAP:
-            return self._clear_margin(problem, solution)
+            return (self._clear_margin if problem.scale else self._find_margin)(problem, solution)
         return self._judge(problem, solution) if solution.status == "stalled" else solution
 
     def _scale(self, problem: Problem, solution: Solution) -> float:
@@ -124,6 +127,15 @@ class Solver:
         term = np.abs(terms).max(initial=0)
         return max(scale, min(1.0, _LEAST_SCALE * term)) or 1.0
 
+    def _find_margin(self, problem: Problem, solution: Solution) -> Solution:
+        """A margin under the least scale may be that of a narrow feature beside a wide one."""
+        if self.explicit is None or self.explicit.work(len(problem.target)) == np.inf:
+            return solution
+        found = PrimalSolver(self.explicit, problem, self.n_threads).solve(solution.goal, self.tol)
+        if found is None or found.gap > _HARD_GAP or not np.any(found.weights):
+            return solution
+        return found._replace(steps=solution.steps)
+
     def _clear_margin(self, problem: Problem, solution: Solution) -> Solution:
         """Under a huge C, a row that is a hair inside the margin is nearly all of the objective.
 
@@ -139,6 +151,8 @@ class Solver:
             return solution
         harder = problem._replace(target=problem.target + room * signs)
         cleared = self._resume(harder, solution.beta, solution.steps, room)
+        if cleared.weights is not None:
+            return self._rescue(problem, solution._replace(status="stalled"), 0)
         score = cleared.score - room * signs
         gap = problem.gap(cleared.beta, score, cleared.levels)
         if cleared.status != "optimal" or gap > solution.gap:
@@ -163,15 +177,33 @@ class Solver:
         return salvage(problem, fresh._replace(violation=worst), errors)
 
     def _in_working_sets(self, problem: Problem, goal: float) -> Solution:
-        rescue_work = self._rescue_work(problem)
-        if rescue_work == np.inf:
+        work = np.inf if self.explicit is None else self.explicit.work(len(problem.target))
+        if work == np.inf:
             return self._persevere(problem, goal)
+        solution = self._for_a_while(problem, goal, work)
+        return self._rescue(problem, solution, work) if solution.status == "stalled" else solution
+
+    def _for_a_while(self, problem: Problem, goal: float, work: float) -> Solution:
         solver = self._start(problem)
-        status = solver.run(goal, self.max_iter, rescue_work)
-        if status != "optimal" and solver.steps != self.max_iter:
-            start = self._rescue(problem)
-            return self._resume(problem, start, solver.steps, goal, Solver._persevere)
-        return self._solution(solver, status, goal)
+        return self._solution(solver, solver.run(goal, self.max_iter, work), goal)
+
+    def _rescue(self, problem: Problem, stalled: Solution, work: float) -> Solution:
+        """Solve by the features. Where float64 lets a β stand for that model, find the β."""
+        assert self.explicit is not None
+        goal, steps = stalled.goal, stalled.steps
+        found = PrimalSolver(self.explicit, problem, self.n_threads).solve(goal, self.tol)
+        if found is None:
+            return self._resume(problem, stalled.beta, steps, goal, Solver._persevere)
+        errors = score_errors(self.gram.diagonal(problem.columns.indices), found.beta)
+        if work and errors.max() < goal:
+            done = found.status == "optimal"
+            method = partial(Solver._for_a_while, work=work) if done else Solver._persevere
+            polished = self._resume(problem, found.beta, steps, goal, method)
+            if polished.status == "optimal" or (polished.status == "max_iter" and not done):
+                return polished
+        if found.status != "optimal" and self._judge(problem, stalled).status == "optimal":
+            return stalled
+        return found._replace(steps=steps)
 
     def _resume(
         self,
@@ -225,32 +257,3 @@ class Solver:
         return Solution(
             solver.beta, solver.score, (first, second), gap, violation, solver.steps, status, goal
         )
-
-    def _rescue_work(self, problem: Problem) -> float:
-        """What the interior-point solver would take: about 25 steps. Infinite if it cannot."""
-        if self.gram.linear is None or self.gram.linear.d > _MOST_FEATURES:
-            return np.inf
-        n, d = len(problem.target), self.gram.linear.d
-        return float(25 * (4e5 + n * (300 + 8 * d + 0.04 * d * d) + 0.03 * d**3))
-
-    def _rescue(self, problem: Problem) -> Floats:
-        """The interior-point solver's answer, which scaling does not slow."""
-        assert self.gram.linear is not None
-        used = np.flatnonzero(problem.low < problem.high)
-        signs = np.where(problem.high[used] > 0, 1.0, -1.0)
-        upper = (problem.high - problem.low)[used]
-        two_groups = problem.split < len(problem.target)
-        with np.errstate(all="ignore"):  # A hard margin that does not exist overflows.
-            alpha = solve_linear_dual(
-                self.gram.linear.matrix,
-                np.resize(problem.columns.indices, len(problem.low))[used],
-                signs,
-                -signs * problem.target[used],
-                upper,
-                balance=problem.start.sum(),
-                total=np.abs(problem.start).sum() if two_groups else None,
-                n_threads=self.n_threads,
-            )
-        start = np.zeros_like(problem.start)
-        start[used] = signs * alpha
-        return start

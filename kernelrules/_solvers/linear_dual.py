@@ -1,93 +1,85 @@
-"""The dual of any support vector machine with a linear kernel, by the interior-point method.
+"""The dual of any support vector machine on explicit features, by the interior-point method.
 
 The method ends near the optimum but strictly inside the box, where every row would count as a
 support vector. So the multipliers that belong at a bound are then put there.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from .._engine.threads import single_threaded_blas
-from .._sparsity import dense
-from .._spread import mean_and_variance
-from .._typing import Floats, Indices, Matrix
-from .features import ExplicitFeatures, Features, Response
+from .._typing import Floats
+from .features import Features
 from .interior_point import DualRows, Point, follow_path
 from .shards import LocalShards
 
 #: The relative duality gap to stop at, which is near float64's limit, and the most steps.
 _GAP, _MOST_STEPS = 1e-11, 200
 #: Up to this many values (64 MB) the features are made once. More are made a tile at a time.
-_KEPT_VALUES = 1 << 23
+KEPT_VALUES = 1 << 23
+#: Rows that show each feature's usual size.
+_SIZE_ROWS = 256
+#: Bounds that are _HARD times too large for any use ask for a hard margin. Their squares would
+#: overflow, so _AMPLE times what the narrowest feature needs stands for them.
+_HARD, _AMPLE = 1e30, 1e12
 
 
-class _CentredRows(Features):
-    """``X[rows] - mean``, and then the columns of ``last``."""
+class LinearEnd(NamedTuple):
+    """Where the method ended. The optimum is at least ``lower``."""
 
-    def __init__(
-        self, X: Matrix, rows: Indices, mean: Floats, last: Floats, n_threads: int
-    ) -> None:
-        super().__init__(len(rows), len(mean) + last.shape[1], n_threads)
-        self.X, self.rows, self.mean, self.last = X, rows, mean, last
-
-    def take(self, rows: Indices | slice) -> Floats:
-        part = self.X[self.rows[rows]]
-        values, d = np.empty((part.shape[0], self.width)), len(self.mean)
-        np.subtract(dense(part), self.mean, out=values[:, :d])
-        values[:, d:] = self.last[rows]
-        return values
-
-    def sweep(self, coef: Floats, respond: Response) -> Floats:
-        def tile_sum(rows: slice) -> Floats:
-            values = self.take(rows)
-            return values.T @ respond(rows, values @ coef)
-
-        return self.over_tiles(tile_sum)
+    alpha: Floats
+    weights: Floats
+    lower: float
+    #: An objective that cannot be told from zero.
+    negligible: float
 
 
 def solve_linear_dual(
-    X: Matrix,
-    rows: Indices,
+    features: Features,
     signs: Floats,
     linear: Floats,
     upper: Floats,
+    targets: Floats,
     *,
-    balance: float = 0.0,
-    total: float | None = None,
-    n_threads: int = 1,
-) -> Floats:
-    """The α that minimises ½αᵀQα + linear·α, where Qᵢⱼ = signsᵢ·signsⱼ·xᵢᵀxⱼ and xᵢ is X[rowsᵢ].
+    turned: bool = False,
+) -> LinearEnd:
+    """The α that minimises ½‖Σ αᵢ·signsᵢ·zᵢ‖² + linear·α, with 0 ≤ α ≤ upper.
 
-    The constraints are 0 ≤ α ≤ upper with every bound positive, signs·α = balance and, if
-    ``total`` is given, Σα = total. The signs are ±1. A step takes O(n·d²), and a few dozen are
-    needed.
+    The features' last columns are not in z: their sums are held at ``targets``. The signs are ±1,
+    and every bound is positive. ``turned`` says that z's columns are nearly orthogonal. A step
+    takes O(n·d²), and a few dozen are needed.
     """
-    if 2 * len(rows) < X.shape[0]:  # One pair of many classes need not look at the others' rows.
-        X, rows = X[rows], np.arange(len(rows))
-    targets = np.array([balance] if total is None else [balance, total])
-    with single_threaded_blas():
-        # Centring X and the linear term changes only the intercept, and keeps the digits.
-        weights = np.bincount(rows, upper, X.shape[0]).astype(float)
-        mean, variance = mean_and_variance(X, weights)
-        last = np.column_stack([np.ones(len(rows)), signs][: len(targets)])
-        features: Features = _CentredRows(X, rows, mean, last, n_threads)
-        if len(rows) * features.width <= _KEPT_VALUES:
-            features = ExplicitFeatures(features.take(np.arange(len(rows))), n_threads)
-        linear = linear + balance * signs * ((X @ mean)[rows] - mean @ mean)
-        if np.ptp(linear):
-            linear -= np.median(signs * linear) * signs
-        typical = np.abs(linear).mean() or variance.sum() * upper.mean() or 1.0
-        end = follow_path(
-            LocalShards([DualRows(features, signs, linear, upper)]),
-            features.width,
-            targets,
-            tol=_GAP,
-            max_iter=_MOST_STEPS,
-            margin_scale=typical,
-            may_vanish=linear.max() >= 0,
-        )
-        sums = np.append(end.coef[: len(mean)], targets)
-        (alpha,) = end.points.collect(_settle, sums, np.sqrt(variance), typical)
-    return np.asarray(alpha)
+    n, d = features.n_rows, features.width - len(targets)
+    sample = np.abs(features.take(np.arange(0, n, 1 + n // _SIZE_ROWS))[:, :d])
+    usual = np.median(sample, axis=0)
+    sizes = np.where(usual > 0, usual, sample.mean(axis=0))
+    narrowest = sizes[sizes > 0].min() ** 2 if sizes.any() else 1.0
+    if linear.any():
+        least = typical = np.median(np.abs(linear)) or np.abs(linear).mean()
+        ample = _AMPLE * typical / narrowest
+        if len(targets) == 1 and upper.min() > _HARD * max(ample, 1):
+            upper = np.full(n, ample)
+    else:  # Margins may be those of the widest feature, or only of the narrowest.
+        share = min(upper.mean(), targets[-1])
+        typical = sizes @ sizes * share or 1.0
+        least = max(narrowest * share, 1e-40 * typical)
+    mass = np.minimum(upper, max(targets[-1], least / narrowest)).sum()
+    negligible = 1e-14 * least * mass if linear.max() >= 0 else 1e-100 * least * mass
+    doubts = np.append(least / sizes if turned else np.full(d, np.inf), [least] * len(targets))
+    end = follow_path(
+        LocalShards([DualRows(features, signs, linear, upper)]),
+        features.width,
+        targets,
+        tol=_GAP,
+        max_iter=_MOST_STEPS,
+        margin_scale=typical,
+        negligible=negligible,
+        least_doubts=doubts,
+    )
+    if not linear.any():
+        typical = max(np.abs(end.coef[d:]).max(), least)
+    (alpha,) = end.points.collect(_settle, np.append(end.coef[:d], targets), sizes, typical)
+    return LinearEnd(alpha, end.coef[:d], end.lower, 100 * negligible)
 
 
 def _settle(point: Point, sums: Floats, spreads: Floats, typical: float) -> Floats:
@@ -101,9 +93,9 @@ def _settle(point: Point, sums: Floats, spreads: Floats, typical: float) -> Floa
     alpha = rows.upper * np.select([at_zero, at_upper], [0, 1], share)
     free = np.flatnonzero(~(at_zero | at_upper))
     # With more free rows than that, the working-set solver makes up for the change.
-    if 0 < len(free) * features.width <= _KEPT_VALUES:
+    if 0 < len(free) * features.width <= KEPT_VALUES:
         # An error in a coefficient matters as much as its feature is large. Constraints come first.
-        importance = np.full(features.width, 100 * max(spreads.max(), 1) ** 2)
+        importance = np.full(features.width, 100 * max(spreads.max(initial=0), 1) ** 2)
         importance[: len(spreads)] = spreads
         freedom = np.sqrt(rows.upper * share * room)[free]
         basis = (features.take(free) * importance).T * (rows.signs[free] * freedom)

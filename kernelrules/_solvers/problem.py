@@ -94,6 +94,8 @@ class Solution(NamedTuple):
     status: str
     #: The violation that was asked for, in the scores' units.
     goal: float
+    #: If the model is a weight for each explicit feature. Then ``beta`` only comes near it.
+    weights: Floats | None = None
 
 
 def relative_gap(primal: float, dual: float) -> float:

@@ -1,8 +1,8 @@
 """What all the support vector machines share: input, the kernel, and the fitted expansion."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,6 +15,7 @@ from .._engine.threads import single_threaded_blas, thread_count
 from .._matrix import KernelMatrix, takes_objects, uses_distances
 from .._saving import SavedModel
 from .._solvers.kernel_dual import Solver
+from .._solvers.primal import ExplicitKernel, centre
 from .._sparsity import dense
 from .._typing import Floats, Indices, Matrix
 from .._validation import (
@@ -30,6 +31,7 @@ from ..checks._gate import POLICIES, check_before_use
 from ..kernels import Kernel, Linear, PairwiseKernel, Polynomial, Sigmoid, _CallableKernel
 from ..kernels._base import count_rows
 from ..registry import KernelParamsMixin, resolve_kernel
+from ._explicit import ExplicitModel, expansion_of
 from ._gram import training_gram
 from ._occupied import Occupied, sees_only_geometry
 from ._scale import Scale
@@ -79,6 +81,14 @@ def _as_attribute(values: Any) -> Any:
     return values
 
 
+class Frame(NamedTuple):
+    """The origin that the Gram matrix's rows were moved to, their columns, and their features."""
+
+    origin: Floats | None
+    columns: Indices | None
+    explicit: ExplicitKernel | None
+
+
 class _Precomputed(PairwiseKernel):
     """Shows a precomputed matrix to the Mercer check, with row numbers as the objects."""
 
@@ -108,6 +118,8 @@ class BaseSVM(KernelParamsMixin, SavedModel):
     kernel_check: str
 
     _normals: Any
+    #: The fields of an `ExplicitModel`. Most models have none, and older pickles lack the name.
+    _explicit: dict[str, Any] | None = None
 
     _rebuilt = ("_coefficients", "_matrix", "_normals", "_occupied")
     #: The dual coefficients add up to zero, so a linear model is the same on shifted rows.
@@ -124,7 +136,10 @@ class BaseSVM(KernelParamsMixin, SavedModel):
         """With the linear kernel, each problem's weights for the features."""
         if getattr(self, "_normals", None) is None:
             raise AttributeError("coef_ is only available after a fit with a linear kernel.")
-        return _as_attribute(self._occupied.widen(self._normals))
+        coef = self._occupied.widen(self._normals)
+        if self._explicit is not None:
+            coef = ExplicitModel(**self._explicit).put_into(coef)
+        return _as_attribute(coef)
 
     def _is_precomputed(self) -> bool:
         return isinstance(self.kernel, str) and self.kernel == "precomputed"
@@ -229,16 +244,21 @@ class BaseSVM(KernelParamsMixin, SavedModel):
         if self._uses_distances():
             scale.warn_if_lopsided(self)
 
-    def _solver(self, X: Any, weights: Floats) -> tuple[Solver, Floats | None]:
-        """A solver on the training rows' Gram matrix, and the origin that they were moved to."""
-        origin = None
+    def _solver(self, X: Any, weights: Floats) -> tuple[Solver, Frame]:
+        """A solver on the training rows' Gram matrix, and how it sees those rows."""
+        occupied = Occupied(X, sees_only_geometry(self.kernel_))
+        X, origin, explicit = occupied.narrow(X), None, None
+        if (expansion := expansion_of(self.kernel_)) is not None:
+            explicit = ExplicitKernel(expansion, X, weights, centred=self._shiftable)
         if type(self.kernel_) is Linear and self._shiftable and not sparse.issparse(X):
-            origin = np.einsum("i,ij->j", weights / weights.sum(), X)
+            origin = centre(X, np.flatnonzero(weights))
             X = X - origin
-        X = Occupied(X, sees_only_geometry(self.kernel_)).narrow(X)
         n_threads = thread_count(self.n_jobs)
         gram = training_gram(self.kernel_, X, bandwidth_of(self._gamma), self.cache_size, n_threads)
-        return Solver(gram, self.tol, self.max_iter, bool(self.shrinking), n_threads), origin
+        solver = Solver(
+            gram, self.tol, self.max_iter, bool(self.shrinking), n_threads, explicit=explicit
+        )
+        return solver, Frame(origin, occupied.columns, explicit)
 
     def _label(self) -> str | None:
         return type(self).__name__ if self.verbose else None
@@ -250,8 +270,10 @@ class BaseSVM(KernelParamsMixin, SavedModel):
         n_support: ArrayLike,
         dual_coef: Floats,
         intercept: Floats,
-        origin: Floats | None,
+        weights: Mapping[int, Floats],
+        frame: Frame,
     ) -> None:
+        """``weights`` are of the problems that were solved by their explicit features."""
         if not (np.isfinite(dual_coef).all() and np.isfinite(intercept).all()):
             raise ValueError(_TOO_LARGE)
         self.support_ = support.astype(np.int32)
@@ -262,7 +284,20 @@ class BaseSVM(KernelParamsMixin, SavedModel):
             sparse.csr_array(dual_coef) if sparse.issparse(X) else dual_coef
         )
         self._rebuild()
-        self.intercept_ = intercept if origin is None else intercept - self.coef_ @ origin
+        self.intercept_, self._explicit = intercept.copy(), None
+        if frame.origin is not None:
+            self.intercept_ -= self._normals @ frame.origin
+        if weights and frame.explicit is not None:
+            problems = np.array(sorted(weights))
+            model = ExplicitModel(
+                problems,
+                np.array([weights[problem] for problem in problems]),
+                intercept[problems],
+                frame.explicit.monomials.origin,
+                frame.columns,
+            )
+            self.intercept_[problems] = model.plain_intercepts(self.kernel_, X.shape[1])
+            self._explicit = model._asdict()
 
     def _set_report(
         self, solver: Solver, outcomes: list[Outcome], trials: Sequence[Outcome] = ()
@@ -331,7 +366,18 @@ class BaseSVM(KernelParamsMixin, SavedModel):
                     sums[rows, group] = X[rows, self.support_[part]] @ self._coefficients[part]
         return sums[:, 0] if groups is None else sums
 
+    def _decide(self, X: Any, by_support: Callable[[Any], Floats]) -> Floats:
+        """A column for each problem: from its explicit weights, if it has them."""
+        if self._explicit is None:
+            return by_support(X) + self.intercept_
+        model = ExplicitModel(**self._explicit)
+        if len(model.problems) == len(self.intercept_):
+            return model.values(self.kernel_, X)
+        values = by_support(X) + self.intercept_
+        values[:, model.problems] = model.values(self.kernel_, X)
+        return values
+
     def _values(self, X: Any) -> NDArray[np.float64]:
         """The function of a model with one problem, on validated rows."""
-        sums = self._expansion(X) if self._normals is None else self._linear_values(X)
-        return np.asarray(sums[:, 0] + self.intercept_[0])
+        by_support = self._expansion if self._normals is None else self._linear_values
+        return self._decide(X, by_support)[:, 0]

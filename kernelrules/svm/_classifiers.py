@@ -221,17 +221,19 @@ class NuSVC(_Classifier):
     def _problem(self, pair: Pair, weights: Floats) -> Problem:
         return pair.problem(weights, self.nu)
 
-    def _scale_and_intercept(self, solution: Solution) -> tuple[float, float]:
+    def _scale_and_intercept(self, problem: Problem, solution: Solution) -> tuple[float, float]:
         first, second = solution.levels
         margin = (second - first) / 2
         # Decision values are divided by the margin, so it has to be known to a hundredth.
         least = max(solution.goal, solution.violation / max(self.tol, 0.01))
-        if margin < least and solution.status == "optimal":
+        if margin <= (least if solution.weights is None else 0) and solution.status == "optimal":
             warnings.warn(
                 f"At nu={self.nu:g} two classes overlap so much that no margin is left between "
                 "them, and their decision values mean little. Raise nu, or lower tol.",
                 ConvergenceWarning,
                 stacklevel=callers_level(),
             )
+        if first == second == 0 and not solution.score.any():  # A constant: the heavier class.
+            return 1 / solution.goal, float(np.sign((problem.low + problem.high).sum()))
         margin = margin if margin > 0 else solution.goal
         return 1 / margin, (first + second) / 2 / margin

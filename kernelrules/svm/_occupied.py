@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .._typing import Indices
 from ..kernels import Kernel, Linear, Polynomial, RadialKernel, Sigmoid
 
 #: Work on each of this many columns is too little to matter.
@@ -26,6 +27,13 @@ class Occupied:
         self.width = X.shape[-1]
         wide = allowed and sparse.issparse(X) and self.width > max(_FEW_COLUMNS, X.nnz)
         self.columns = np.unique(X.indices) if wide else None
+
+    @classmethod
+    def given(cls, columns: Indices | None, width: int) -> "Occupied":
+        """From the attributes of another."""
+        occupied = cls(np.empty((0, width)))
+        occupied.columns = columns
+        return occupied
 
     def narrow(self, rows: Any) -> Any:
         """Any rows in those columns, and one more for the length of all that they hold elsewhere.

@@ -126,6 +126,9 @@ class OneClassSVM(OutlierMixin, SingleProblemSVM):
         if solution.status == "stalled":
             return solution
         level = solution.levels[0]
+        if solution.weights is not None:
+            # With no weights and a level of 0, every row is on the boundary.
+            return solution._replace(levels=(np.nextafter(level + 1e-12 * abs(level), np.inf), 0.0))
         outermost = solution.score[solution.beta < problem.high].max(initial=-np.inf)
         levels = float(np.clip(outermost + 1e-12 * abs(level), level, level + solution.goal)), 0.0
         gap = problem.gap(solution.beta, solution.score, levels)

@@ -95,6 +95,7 @@ class PairTable:
         self._rows = classes.rows[present.repeat(classes.counts)]
         self._coefficients = np.zeros((len(self.present) - 1, len(self._rows)))
         self._intercepts = np.zeros(len(self._pairs))
+        self._explicit: dict[int, Floats] = {}
         self.sigmoids = np.zeros((len(self._pairs), 2))
         self.outcomes = [Outcome("optimal", 0, 0, 0)] * len(self._pairs)
         #: Of the problems that were solved only for their held-out values.
@@ -121,12 +122,15 @@ class PairTable:
         self._coefficients[j - 1, edges[i] : edges[i + 1]] = beta[:n_first]
         self._coefficients[i, edges[j] : edges[j + 1]] = beta[n_first:]
         self._intercepts[index], self.outcomes[index] = intercept, Outcome.of(solution)
+        if solution.weights is not None:
+            self._explicit[index] = scale * solution.weights
 
-    def expansion(self) -> tuple[Indices, Indices, Floats, Floats]:
-        """``support_``, ``n_support_``, ``dual_coef_`` and ``intercept_``."""
+    def expansion(self) -> tuple[Indices, Indices, Floats, Floats, dict[int, Floats]]:
+        """``support_``, ``n_support_``, ``dual_coef_``, ``intercept_``, and explicit weights."""
         used = np.flatnonzero(self._coefficients.any(axis=0))
         # With two classes, scikit-learn makes the second one positive.
         sign = -1 if len(self._pairs) == 1 else 1
         dual_coef = np.ascontiguousarray(sign * self._coefficients[:, used])
         n_support = np.diff(np.searchsorted(used, self._edges))
-        return self._rows[used], n_support, dual_coef, sign * self._intercepts
+        explicit = {index: sign * weights for index, weights in self._explicit.items()}
+        return self._rows[used], n_support, dual_coef, sign * self._intercepts, explicit

@@ -304,7 +304,7 @@ class SVCCV(VotingSVM):
         def search(batch: Indices) -> Bunch:
             """These gammas share a Gram matrix, which is made for the first and largest."""
             self._set_gamma(float(self.gammas_[batch[0]]))
-            solver, origin = self._solver(X, weights)
+            solver, frame = self._solver(X, weights)
             classes = Classes(solver, labels, weights, raw=len(batch) > 1)
 
             def follow(task: int, solver: Solver) -> None:
@@ -312,7 +312,7 @@ class SVCCV(VotingSVM):
                 gamma = float(self.gammas_[g])
                 solver = replace(solver, factor=gamma / self._gamma if len(batch) > 1 else 1.0)
                 for c, model, table in self._along_C(solver, classes, gamma, folds[f]):
-                    model._set_table(X, table, origin)
+                    model._set_table(X, table, frame)
                     scores[c, g, f] = score(model, folds[f].test)
                     outcomes.append(max(table.outcomes, key=lambda end: end.status != "optimal"))
 

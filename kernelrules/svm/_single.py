@@ -26,7 +26,7 @@ class SingleProblemSVM(BaseSVM):
 
     def _fit(self, X: Any, y: Floats, weights: Floats) -> None:
         self._set_checked_kernel(self.gamma, Scale(X, weights))
-        solver, origin = self._solver(X, weights)
+        solver, frame = self._solver(X, weights)
         rows = np.flatnonzero(weights)
         # The intercept takes up the targets' level, which would cost the scores their digits.
         ordered = np.sort(y[rows])
@@ -45,6 +45,9 @@ class SingleProblemSVM(BaseSVM):
         beta = solution.beta.reshape(-1, len(rows)).sum(axis=0)
         intercept = np.array([level + sum(solution.levels) / len(problem.groups)])
         used = np.flatnonzero(beta)
-        self._set_expansion(X, rows[used], [len(used)], beta[None, used], intercept, origin)
+        explicit = {} if solution.weights is None else {0: solution.weights}
+        self._set_expansion(
+            X, rows[used], [len(used)], beta[None, used], intercept, explicit, frame
+        )
         self.n_iter_ = solution.steps
         self._set_report(solver, [Outcome.of(solution)])

@@ -20,7 +20,7 @@ from .._solvers.sigmoid import fit_sigmoid
 from .._typing import Floats, Indices
 from .._validation import check_option, class_weights, encode_classes
 from ..kernels._base import count_rows
-from ._base import BaseSVM, check_flag
+from ._base import BaseSVM, Frame, check_flag
 from ._pairs import Classes, Pair, PairTable
 from ._probability import couple
 from ._training import Outcome, run_tasks
@@ -108,7 +108,7 @@ class VotingSVM(ClassifierMixin, BaseSVM):
     def _problem(self, pair: Pair, weights: Floats) -> Problem:
         raise NotImplementedError
 
-    def _scale_and_intercept(self, solution: Solution) -> tuple[float, float]:
+    def _scale_and_intercept(self, problem: Problem, solution: Solution) -> tuple[float, float]:
         """The decision function is scale · Σ β·K + intercept."""
         return 1.0, solution.levels[0]
 
@@ -139,7 +139,7 @@ class VotingSVM(ClassifierMixin, BaseSVM):
 
     def _fit_pairs(self, X: Any, labels: Indices, weights: Floats, priced: Floats) -> None:
         """Fit with ``kernel_``. ``priced`` are the weights with the classes' factors in them."""
-        solver, origin = self._solver(X, weights)
+        solver, frame = self._solver(X, weights)
         classes = Classes(solver, labels, weights)
         table = PairTable(classes, weights, priced, self._deal_folds(labels, weights))
         batches = table.batches()
@@ -149,7 +149,7 @@ class VotingSVM(ClassifierMixin, BaseSVM):
             replace(solver, n_threads=1) if classes.tiny else solver,
             self._label(),
         )
-        self._set_table(X, table, origin)
+        self._set_table(X, table, frame)
         self._set_report(solver, table.outcomes, table.trials)
 
     def _deal_folds(self, labels: Indices, weights: Floats) -> Indices | None:
@@ -168,8 +168,8 @@ class VotingSVM(ClassifierMixin, BaseSVM):
         pairs = [table.pair(index) for index in batch]
         problems = [self._problem(pair, table.priced[pair.rows]) for pair in pairs]
         solutions = solver.solve_all(list(map(Problem.near, problems, starts)) or problems)
-        for index, pair, solution in zip(batch, pairs, solutions, strict=True):
-            table.enter(index, solution, *self._scale_and_intercept(solution))
+        for index, pair, problem, solution in zip(batch, pairs, problems, solutions, strict=True):
+            table.enter(index, solution, *self._scale_and_intercept(problem, solution))
             if table.folds is not None:
                 folds = table.folds[pair.rows]
                 values = self._held_out_values(solver, table, pair, folds, solution.beta)
@@ -193,13 +193,13 @@ class VotingSVM(ClassifierMixin, BaseSVM):
                 parts.append(held)
                 problems.append(self._problem(pair, priced * ~held).near(beta))
         for held, problem, trial in zip(parts, problems, solver.solve_all(problems), strict=True):
-            scale, intercept = self._scale_and_intercept(trial)
+            scale, intercept = self._scale_and_intercept(problem, trial)
             values[held] = scale * (problem.target - trial.score)[held] + intercept
             table.trials.append(Outcome.of(trial))
         return values
 
-    def _set_table(self, X: Any, table: PairTable, origin: Floats | None) -> None:
-        self._set_expansion(X, *table.expansion(), origin)
+    def _set_table(self, X: Any, table: PairTable, frame: Frame) -> None:
+        self._set_expansion(X, *table.expansion(), frame)
         self._sigmoids = None if table.folds is None else table.sigmoids
         steps = [outcome.steps for outcome in table.outcomes]
         self.n_iter_ = np.minimum(steps, np.iinfo(np.int32).max).astype(np.int32)
@@ -223,11 +223,12 @@ class VotingSVM(ClassifierMixin, BaseSVM):
         return np.concatenate([reduce(self._pair_values(X[at : at + step])) for at in starts])
 
     def _pair_values(self, X: Any) -> Floats:
-        n_classes = len(self.classes_)
-        if n_classes == 2:
+        if len(self.classes_) == 2:
             return -self._values(X)[:, None]
-        if self._normals is not None:
-            return self._linear_values(X) + self.intercept_
+        return self._decide(X, self._pair_sums if self._normals is None else self._linear_values)
+
+    def _pair_sums(self, X: Any) -> Floats:
+        n_classes = len(self.classes_)
         sums = self._expansion(X, np.repeat(np.arange(n_classes), self.n_support_))
         sums = sums.reshape(len(sums), -1)
         if sums.shape[1] < n_classes * (n_classes - 1):  # The last classes have no support vectors.
@@ -235,7 +236,7 @@ class VotingSVM(ClassifierMixin, BaseSVM):
         i, j = np.triu_indices(n_classes, 1)
         values = sums.take(i * (n_classes - 1) + j - 1, axis=1)
         values += sums.take(j * (n_classes - 1) + i, axis=1)
-        return np.asarray(values + self.intercept_)
+        return np.asarray(values)
 
     def _tally(self, firsts: NDArray[Any], seconds: NDArray[Any]) -> Floats:
         """For each class, the sum of what its pairs give to their first or their second class."""

@@ -1,13 +1,28 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy import optimize, sparse
 from sklearn.datasets import load_breast_cancer
 
-from kernelrules._solvers import linear_dual
+from kernelrules._solvers import primal
+from kernelrules._solvers.monomials import Expansion
+from kernelrules._solvers.problem import Problem
 
 
-def solve_linear_dual(X, *vectors, **options):
-    return linear_dual.solve_linear_dual(X, np.arange(X.shape[0]), *vectors, **options)
+def solve_linear_dual(X, signs, linear, upper, balance=0.0, total=None, n_threads=1):
+    """α, from the problem in β = signs·α."""
+    order = np.argsort(-signs, kind="stable")
+    signs, linear, upper = signs[order], linear[order], upper[order]
+    sums = np.where(signs > 0, balance + (total or 0) / 2, (total or 0) / 2)
+    start = signs * sums * upper / np.where(signs > 0, upper @ (signs > 0), upper @ (signs < 0))
+    box = np.minimum(signs * upper, 0), np.maximum(signs * upper, 0)
+    split = len(signs) if total is None else int(np.sum(signs > 0))
+    problem = Problem(SimpleNamespace(indices=order), -signs * linear, *box, start, split)
+    kernel = primal.ExplicitKernel(Expansion(), X, np.ones(len(signs)), centred=not balance)
+    solution = primal.PrimalSolver(kernel, problem, n_threads).solve(1e-3, 1e-8)
+    assert solution.status == "optimal"
+    return (signs * solution.beta)[np.argsort(order)]
 
 
 def problem(form, seed, n=24):
@@ -80,7 +95,6 @@ def test_threads_do_not_change_the_result():
 def test_features_made_by_tiles_give_the_same_optimum(monkeypatch, form):
     X, signs, linear, upper, _ = problem("classes", 0, n=10_000)
     expected = solve_linear_dual(X, signs, linear, upper)
-    monkeypatch.setattr(linear_dual, "_KEPT_VALUES", 1000)
-    places = np.arange(len(X))[::-1]
-    found = linear_dual.solve_linear_dual(form(X[::-1]), places, signs, linear, upper)
+    monkeypatch.setattr(primal, "KEPT_VALUES", 1000)
+    found = solve_linear_dual(form(X), signs, linear, upper)
     np.testing.assert_allclose(found, expected, atol=1e-6)

@@ -1,0 +1,77 @@
+"""Problems that were solved for the weights of a kernel's explicit features, and their values."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .._engine.threads import checkpoint, single_threaded_blas
+from .._solvers.monomials import Expansion, Monomials
+from .._typing import Floats, Indices, Matrix
+from ..kernels import Kernel, Linear, Polynomial
+from ._occupied import Occupied
+
+#: Features are made for this many values at a time.
+_TILE_VALUES = 1 << 18
+
+
+def expansion_of(kernel: Kernel | str) -> Expansion | None:
+    """The kernel as a polynomial, if it is one and has real features."""
+    if isinstance(kernel, str):
+        return None
+    inner, _, height = kernel._unscaled()
+    if type(inner) is Linear:
+        return Expansion(height=height)
+    if type(inner) is Polynomial and inner.coef0 >= 0:
+        return Expansion(int(inner.degree), float(inner.gamma), float(inner.coef0), height)
+    return None
+
+
+class ExplicitModel(NamedTuple):
+    """Some ``problems``' decision functions. A model stores these fields in a plain dict."""
+
+    problems: Indices
+    #: Of `Monomials`, a row for each problem.
+    weights: Floats
+    intercepts: Floats
+    origin: Floats | None
+    #: Those of `Occupied`, on the training rows.
+    columns: Indices | None
+
+    def _monomials(self, kernel: Kernel | str, n_features: int) -> Monomials:
+        expansion = expansion_of(kernel)
+        assert expansion is not None
+        d = n_features if self.columns is None else len(self.columns) + 1
+        return Monomials(expansion, d, self.origin)
+
+    def values(self, kernel: Kernel | str, X: Matrix) -> Floats:
+        """A column for each of the problems."""
+        monomials = self._monomials(kernel, X.shape[1])
+        X = Occupied.given(self.columns, X.shape[1]).narrow(X)
+        values, step = (
+            np.empty((X.shape[0], len(self.problems))),
+            1 + _TILE_VALUES // monomials.width,
+        )
+        with single_threaded_blas():
+            for start in range(0, len(values), step):
+                checkpoint()
+                values[start : start + step] = (
+                    monomials.of(X[start : start + step]) @ self.weights.T
+                )
+        return values + self.intercepts
+
+    def plain_intercepts(self, kernel: Kernel | str, n_features: int) -> Floats:
+        """The intercepts that go with the kernel itself, whose features have no origin."""
+        return self.intercepts - self.weights @ self._monomials(kernel, n_features).at_origin()
+
+    def put_into(self, coef: Any) -> Any:
+        """A copy of a linear kernel's ``coef_``, with these problems' rows in it."""
+        if not sparse.issparse(coef):
+            coef = coef.copy()
+            coef[self.problems] = self.weights
+            coef.flags.writeable = False
+            return coef
+        own = Occupied.given(self.columns, coef.shape[1]).widen(sparse.csr_array(self.weights))
+        order = np.arange(coef.shape[0])
+        order[self.problems] = len(order) + np.arange(len(self.problems))
+        return sparse.vstack([coef, own], format="csr")[order]
