@@ -16,6 +16,9 @@ from ._leave_one_out import LeaveOneOut
 #: The lowest rung, in distances to the nearest neighbour. A Gaussian is then a nearest-row rule.
 #: It is no simple fraction, so that no rung puts rows of a lattice on a window's edge.
 _LOWEST_RUNG = 1 / (4 * np.pi)
+#: The lowest for a plane between rows. Below it, the plane for a row left out still averages over
+#: the neighbours on all sides, while the fitted rule joins the dots: the loss cannot see that.
+_LOWEST_PLANE_RUNG = 16 * _LOWEST_RUNG
 #: The highest rung, in root-mean-square distances from the centroid. Any kernel is then flat.
 _HIGHEST_RUNG = 4
 _RUNGS_PER_PASS = 14
@@ -25,7 +28,7 @@ _REFINEMENT = np.exp2(np.array([-3, -2, -1, 1, 2, 3]) / 4)
 _NO_LOSS = 1e-9
 #: Losses above this share of the baseline's are hardly better than it.
 _NO_GAIN = 0.9
-#: Outliers rule a feature's spread if it is this many times that of the bulk of its values.
+#: Long tails rule a feature's spread if it is this many times that of the bulk of its values.
 _OUTLYING = 3
 #: Against overfitting, each feature adds this many rows' loss times (first h / its h)^2 ...
 _PENALTY_ROWS = 5
@@ -62,11 +65,12 @@ def _best(losses: Floats, floor: float) -> int:
 def _climb(loo: LeaveOneOut, kernel: Kernel, scales: Floats) -> Curve:
     """Find the best single factor on ``scales``."""
     width, floor = Shape(kernel).natural_width(len(scales)), _NO_LOSS * loo.baseline()
-    top = _HIGHEST_RUNG * np.sqrt((loo.summary.variance / scales / scales).sum()) / width
+    top = _HIGHEST_RUNG * np.linalg.norm((loo.spread / scales)[loo.summary.variance > 0]) / width
     nearest = loo.neighbour_distance(scales)
     if nearest == 0:  # one distinct row: all bandwidths are alike
         return Curve(scales, np.ones(1) / width, np.array([loo.baseline()]), 0)
-    rung = _LOWEST_RUNG * nearest / width
+    between_rows = loo.estimates.linear and loo.whole.all()
+    rung = (_LOWEST_PLANE_RUNG if between_rows else _LOWEST_RUNG) * nearest / width
     rung = max(rung, 1e-139 * (np.maximum(loo.summary.high, -loo.summary.low) / scales).max())
     factors, losses = np.empty(0), np.empty(0)
     while True:
@@ -87,7 +91,7 @@ def _climb(loo: LeaveOneOut, kernel: Kernel, scales: Floats) -> Curve:
 
 def one_factor(loo: LeaveOneOut, kernel: Kernel) -> tuple[Curve, dict[str, NDArray[Any]]]:
     """The better of a factor on the features as given and on their spreads, and both curves."""
-    spread = loo.summary.spread
+    spread = loo.spread
     raw, scaled = _climb(loo, kernel, np.ones_like(spread)), _climb(loo, kernel, spread)
     # Where neighbours tell next to nothing, discrete rows may be the cells of a table.
     if min(raw.loss, scaled.loss) > _NO_GAIN * loo.baseline() and loo.treat_as_table():
@@ -119,7 +123,7 @@ def per_feature(loo: LeaveOneOut, kernel: Kernel, start: Curve) -> Floats:
 
 
 def _descend(loo: LeaveOneOut, start: Curve) -> Floats:
-    if (loo.summary.spread > _OUTLYING * (bulk := loo.bulk_spread())).any():
+    if (loo.spread > _OUTLYING * (bulk := loo.bulk_spread())).any():
         start = min(start, _climb(loo, Gaussian(), bulk), key=lambda curve: curve.loss)
     d, first = len(start.scales), start.bandwidth
     unit = max(start.loss, _NO_LOSS * loo.baseline(), 1e-300)

@@ -27,9 +27,10 @@ from ..registry import KernelParamsMixin, resolve_kernel
 from ._bandwidth import one_factor, per_feature
 from ._diagnosis import Diagnosis
 from ._estimates import Estimates, winner_is_sure
-from ._leave_one_out import LeaveOneOut
+from ._leave_one_out import LeaveOneOut, draw
 from ._training import TrainingSet
 from ._votes import NEGLIGIBLE, Advance, Request, Summary, Voters
+from ._wild_cells import tame_spread
 
 Bandwidth = str | ArrayLike | Callable[[int, int], ArrayLike]
 #: A round of counting: a request's slack and tolerance.
@@ -144,7 +145,9 @@ class KernelRule(KernelParamsMixin, SavedModel):
             self.bandwidth_ = check_bandwidth(self.bandwidth, d)
         elif self.bandwidth == "rate":
             summary = self._measurable_summary()
-            self.bandwidth_ = check_bandwidth(summary.spread * summary.count ** (-1 / (d + 4)), d)
+            sample, shares = draw(self._rows, _HOLDOUT_ROWS["loo"], self._estimates.n_classes)
+            spread = tame_spread(summary, sample.X, shares)[0]
+            self.bandwidth_ = check_bandwidth(spread * summary.count ** (-1 / (d + 4)), d)
         else:
             self._measurable_summary()
             size, label = _HOLDOUT_ROWS[self.bandwidth], self._label("leave-one-out")
@@ -198,7 +201,8 @@ class KernelRule(KernelParamsMixin, SavedModel):
             for batch in estimates.batches(X):
                 queries = X[batch]
                 sums = self._count(queries, rounds, settled, n_threads, bar.update)
-                fitted = estimates.read(sums)[0]
+                request = Request(self.kernel_, self.bandwidth_, linear=estimates.linear)
+                fitted = estimates.read(sums, (self._rows, queries, request, n_threads))[0]
                 empty = np.flatnonzero(estimates.totals(sums) == 0)
                 n_empty += len(empty)
                 if len(empty) and self.empty_window != "raise":

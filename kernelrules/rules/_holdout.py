@@ -4,19 +4,28 @@ Rows are drawn by a hash of their values. So the sample does not depend on their
 often each is repeated, or on how they are shared out among machines.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from .._engine.distinct import distinct_rows
 from .._sparsity import stack_rows
-from .._typing import Floats, Indices, Matrix
+from .._typing import Floats, Indices, Mask, Matrix
 
 #: Data with no more distinct rows than this is discrete if this share has this many copies.
 _FEW_ROWS, _HEAVY_SHARE, _HEAVY_COPIES = 128, 0.2, 5
+#: Rows repeat of their own accord if this share have two targets. Chance meetings give fewer.
+_MIXED_SHARE = 0.1
+#: Quantiles of one observation's copies. A heavy one is left out, since those rule a weighted loss.
+_LIGHT_AND_HEAVY = (0.1, 0.9)
+#: The mean number of copies of the observation that a row of a bootstrap comes from.
+_BOOTSTRAP_COPIES = 2
+#: In a table, repeated rows hold this share of the copies. In a bootstrap they hold 63%.
+_REPEATED_SHARE = 0.75
+#: A draw with this many copies to a row has missed under 0.1% of the rows.
+_FULL_DRAW = 7
 #: Equal targets, which are at most 2 in size, have less variance than this after rounding.
 _NO_VARIANCE = 1e-20
 
@@ -78,32 +87,60 @@ class Holdout:
         whole = Holdout(*map(stack_rows, columns))
         return whole[lowest_hashes(whole.hashes, whole.labels, quotas)].merged()
 
-    def units(self, as_table: bool = False) -> Floats:
-        """The vote of one copy of each entry, or 0 where the whole row is left out together.
+    def units(self, on_lattice: Callable[[], bool], as_table: bool = False) -> Floats:
+        """The vote of one observation of each entry, or 0 where the whole row is left out.
 
-        A row's other copies may vote for it only in discrete data, where a query will equal a
-        training row. That is taken to be so for a few much repeated rows. With ``as_table`` it is
-        so for any number, if their values are discrete and they repeat unevenly.
+        A row's copies may vote for it only if they are separate observations, so that a query will
+        equal a training row too. Resampling and survey weights make copies as well, so that needs
+        evidence: rows seen with two targets, a filled lattice, or the counts of a plain draw.
+
+        It is acted on at once for a few much repeated rows, and with ``as_table`` for any number.
+        Few rows then need no evidence.
         """
         row = distinct_rows(self.X)[1]
         copies, counted = np.bincount(row, self.copies), (self.copies % 1 == 0).all()
+        mixed = (np.bincount(row) > 1) | (np.bincount(row, self.variances) > _NO_VARIANCE)
+        varied, single = mixed.mean() >= _MIXED_SHARE, self._single(row, mixed)
         few, unit = len(copies) <= _FEW_ROWS, 1.0
         if as_table:
             if not few:  # A factor that all rows share says nothing about the queries.
                 unit = np.gcd.reduce(_integers(self.copies)) if counted else copies.min()
             repeated = copies >= 2 * unit
-            discrete = 2 * copies[repeated].sum() >= copies.sum() and self._has_levels()
+            discrete = copies[repeated].sum() >= _REPEATED_SHARE * copies.sum() and (
+                varied or (counted and (few or _like_a_draw(copies / unit))) or on_lattice()
+            )
         else:
-            # Fractional weights count as copies only if some row has been seen with two targets.
-            varied = len(copies) < len(row) or self.variances.max() > _NO_VARIANCE
             repeated = copies >= _HEAVY_COPIES
-            discrete = few and repeated.mean() >= _HEAVY_SHARE and (counted or varied)
+            measured = self.targets.size and single.mean() > 0.5
+            discrete = few and repeated.mean() >= _HEAVY_SHARE and not measured
+            discrete = discrete and (varied or (counted and on_lattice()))
+        # A rare label is one observation only where rows have few, so that some have one label.
+        telling = self.targets.size or (as_table and mixed.mean() <= 1 - _MIXED_SHARE)
+        if telling and mixed.any() and single.any():
+            light, heavy = np.quantile(self.copies[single], _LIGHT_AND_HEAVY, method="lower")
+            if mixed.mean() > 0.5:  # In a full table, weights of w make the variance w means.
+                heavy = min(heavy, copies.var() / copies.mean())
+                if light == unit and not self.targets.size:  # counts, or at worst a bootstrap's
+                    heavy = min(heavy, _BOOTSTRAP_COPIES * unit)
+            unit = max(unit, heavy)
+        repeated &= copies > unit
         return self.weights / np.maximum(self.copies / unit, 1) * (repeated[row] & discrete)
 
-    def _has_levels(self) -> bool:
-        """Whether the values are whole numbers, or are mostly shared among the rows."""
-        values = self.X.data if sparse.issparse(self.X) else self.X
-        return bool((values % 1 == 0).all() or 2 * len(np.unique(values)) <= values.size)
+    def _single(self, row: Indices, mixed: Mask) -> Mask:
+        """The entries most likely to be one observation, however many copies they have.
+
+        They have a target that no other row has, or a label that their row's others outnumber.
+        """
+        if self.targets.size:
+            target = distinct_rows(self.targets.round(12))[1]
+            return ~mixed[row] & (np.bincount(target)[target] == 1)
+        return 2 * self.copies <= np.bincount(row, self.copies)[row]
+
+
+def _like_a_draw(counts: Floats) -> bool:
+    """Whether high counts are within four standard errors of Poisson's variance."""
+    poisson = abs(counts.var() / counts.mean() - 1) <= 4 * np.sqrt(2 / len(counts))
+    return bool(counts.mean() >= _FULL_DRAW and poisson)
 
 
 def _integers(copies: Floats) -> NDArray[np.int64]:

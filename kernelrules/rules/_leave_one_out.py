@@ -10,8 +10,9 @@ from .._shape import Shape
 from .._typing import Floats, Mask
 from ..kernels import Kernel
 from ._estimates import Estimates
-from ._holdout import class_quotas
+from ._holdout import Holdout, class_quotas
 from ._votes import Advance, Request, Voters
+from ._wild_cells import tame_spread
 
 #: A request's slack and tolerance. A loss is only compared with others, so four digits will do,
 #: but a slope needs more, and on few rows they cost little.
@@ -20,6 +21,17 @@ _ROUGH, _FINE, _FEW_ROWS = (0.01, 1e-5), (1e-9, 1e-14), 500
 _SCALE_SAMPLE = 192
 #: The middle 90% of a normal distribution spans this many standard deviations.
 _NORMAL_RANGE = 3.29
+#: Rows lie on a lattice if this share have their nearest neighbour at one and the same distance.
+_LATTICE_SHARE = 1 / 3
+
+
+def draw(rows: Voters, size: int, n_classes: int) -> tuple[Holdout, Floats]:
+    """About ``size`` distinct rows, and shares in which each class counts as in all the data."""
+    class_weights = rows.summary().sums[: max(1, n_classes)]
+    sample = rows.holdout(rows.summary(), class_quotas(class_weights, size))
+    drawn = np.bincount(sample.labels, sample.weights, len(class_weights))
+    shares = sample.weights / drawn[sample.labels] * class_weights[sample.labels]
+    return sample, shares / shares.sum()
 
 
 class LeaveOneOut:
@@ -40,14 +52,14 @@ class LeaveOneOut:
         self.rows, self.estimates, self.stand_in = rows, estimates, stand_in
         self.n_threads, self.advance = n_threads, advance
         self.summary = rows.summary()
-        class_weights = self.summary.sums[: max(1, estimates.n_classes)]
-        sample = self.sample = rows.holdout(self.summary, class_quotas(class_weights, size))
-        drawn = np.bincount(sample.labels, sample.weights, len(class_weights))
-        #: Each class counts as it does in all the data, however much of it was drawn.
-        self.shares = sample.weights / drawn[sample.labels] * class_weights[sample.labels]
-        self.shares /= self.shares.sum()
+        sample, shares = draw(rows, size, estimates.n_classes)
+        self.spread, wild = tame_spread(self.summary, sample.X, shares)
+        # A plane followed out to a wild cell errs by more than all other rows together.
+        if estimates.linear and not wild.all():
+            sample, shares = sample[np.flatnonzero(~wild)], shares[~wild] / shares[~wild].sum()
+        self.sample, self.shares = sample, shares
         #: The vote of the unit that is left out, where its other copies stay in.
-        self.units = sample.units()
+        self.units = sample.units(self._on_lattice)
         self.prior = estimates.flat().read(self.summary.sums)[0]
 
     @property
@@ -57,17 +69,23 @@ class LeaveOneOut:
 
     def treat_as_table(self) -> bool:
         """Let copies vote for each other if the rows can be a table's. Say if that is a change."""
-        units = self.sample.units(as_table=True)
+        units = self.sample.units(self._on_lattice, as_table=True)
         if changed := bool(units.any() and not self.units.any()):
             self.units = units
         return changed
 
     def bulk_spread(self) -> Floats:
-        """Each feature's spread without its outliers, where the sample shows one."""
+        """Each feature's spread without its tails, where the sample shows one."""
         if sparse.issparse(self.sample.X):
-            return self.summary.spread
+            return self.spread
         widths = np.ptp(np.quantile(self.sample.X, [0.05, 0.95], axis=0), axis=0) / _NORMAL_RANGE
-        return np.where(widths > 0, widths, self.summary.spread)
+        return np.where(widths > 0, widths, self.spread)
+
+    def _on_lattice(self) -> bool:
+        """Whether the rows fill a lattice. Unlike their counts, no weight can feign that."""
+        squares = np.sort(self._neighbour_squares(np.full_like(self.spread, self.spread.max())))
+        equal = np.searchsorted(squares, squares * (1 + 1e-6), "right") - np.arange(len(squares))
+        return bool(equal.max(initial=0) >= _LATTICE_SHARE * len(squares))
 
     @property
     def _precision(self) -> tuple[float, float]:
@@ -90,11 +108,14 @@ class LeaveOneOut:
 
     def neighbour_distance(self, scales: Floats) -> float:
         """The typical distance to the nearest other row, in units of ``scales``; 0 if none."""
+        squares = self._neighbour_squares(scales)
+        return float(np.sqrt(np.median(squares))) if len(squares) else 0.0
+
+    def _neighbour_squares(self, scales: Floats) -> Floats:
         queries = self.sample.X[:_SCALE_SAMPLE]
         request = Request(None, scales, leave_out=np.ones(queries.shape[0], dtype=bool))
         votes = self.rows.votes(queries, request, self.n_threads)
-        found = self.estimates.totals(votes.sums[:, 0]) > 0
-        return float(np.sqrt(np.median(votes.shifts[found, 0]))) if found.any() else 0.0
+        return votes.shifts[self.estimates.totals(votes.sums[:, 0]) > 0, 0]
 
     def losses(self, kernel: Kernel, bandwidth: Floats, multiples: Floats) -> Floats:
         """The loss at each multiple of a bandwidth, from one pass over the distances."""
@@ -103,9 +124,11 @@ class LeaveOneOut:
         at_zero = Shape(kernel).at_zero(len(bandwidth))
         total = np.zeros(len(multiples))
         for batch in self.estimates.batches(self.sample.X, len(multiples)):
-            asked = replace(request, leave_out=self.whole[batch])
-            votes = self.rows.votes(self.sample.X[batch], asked, self.n_threads, self.advance)
-            fitted, leverage = self.estimates.read(votes.sums)
+            queries, asked = self.sample.X[batch], replace(request, leave_out=self.whole[batch])
+            votes = self.rows.votes(queries, asked, self.n_threads, self.advance)
+            fitted, leverage = self.estimates.read(
+                votes.sums, (self.rows, queries, asked, self.n_threads)
+            )
             empty = self.estimates.totals(votes.sums) == 0
             if empty.any():
                 fitted = np.where(empty[..., None], self._stand_in(asked, batch), fitted)

@@ -186,6 +186,86 @@ def test_noise_is_no_table_when_evenly_repeated_or_continuous(rng):
         assert KernelRuleRegressor().fit(rows, y, weights).score(rows, y) < 0.3
 
 
+WEIGHTS = {
+    "bootstrap": lambda rng, n: rng.poisson(1, n),
+    "lognormal": lambda rng, n: rng.lognormal(size=n),
+    "survey": lambda rng, n: rng.integers(100, 5000, n),
+}
+
+
+@pytest.mark.parametrize("weights", WEIGHTS)
+@pytest.mark.parametrize(("levels", "d"), [(400, 3), (15, 2)])
+@pytest.mark.parametrize("Rule", [KernelRuleClassifier, KernelRuleRegressor])
+def test_weights_do_not_make_a_table_of_noise(rng, weights, levels, d, Rule):
+    X, noise = rng.integers(0, levels, (700, d)), rng.normal(size=700)
+    y = noise > 0 if Rule is KernelRuleClassifier else noise
+    assert Rule().fit(X, y, WEIGHTS[weights](rng, 700)).bandwidth_.min() > levels / 20
+
+
+def test_a_bootstrap_by_rows_is_one_by_weights(rng):
+    X, y = rng.integers(0, 400, (700, 3)), rng.integers(0, 2, 700)
+    rows = rng.integers(0, 700, 700)
+    weighted = KernelRuleClassifier().fit(X, y, np.bincount(rows, minlength=700))
+    assert_allclose(KernelRuleClassifier().fit(X[rows], y[rows]).bandwidth_, weighted.bandwidth_)
+
+
+def test_survey_weights_on_few_rows_are_not_copies(rng):
+    (X, y), weights = overlapping(rng, 100), rng.integers(100, 500, 100)
+    years = np.arange(100.0)[:, None]
+    for rule, data in [
+        (KernelRuleClassifier(), (X, y)),
+        (KernelRuleRegressor(), (years, years[:, 0] / 20 + rng.normal(size=100))),
+    ]:
+        found = [rule.fit(*data, w).bandwidth_ for w in (weights, weights / weights.mean())]
+        assert_allclose(*found)
+
+
+@pytest.mark.parametrize(("n_keys", "noise"), [(30, 0), (300, 0), (300, 0.1)])
+def test_a_table_with_scattered_keys(rng, n_keys, noise):
+    keys, values = rng.integers(0, 10**5, (n_keys, 2)), rng.normal(size=n_keys)
+    rows = rng.integers(0, n_keys, 3000)
+    rule = KernelRuleRegressor().fit(keys[rows], values[rows] + noise * rng.normal(size=3000))
+    assert rule.score(keys, values) > 0.98
+
+
+def test_a_noisy_table_with_uneven_counts(rng):
+    chances, often = rng.beta(1, 1, 200), rng.lognormal(size=200)
+    rows = rng.choice(200, 3000, p=often / often.sum())
+    rule = KernelRuleClassifier().fit(rows[:, None], rng.random(3000) < chances[rows])
+    assert rule.bandwidth_ < 1
+
+
+@pytest.mark.parametrize("wild", [[99_999], [1e30, -9999, 500, 99_999, 99_999]])
+@pytest.mark.parametrize(
+    ("rule", "form"),
+    [
+        (KernelRuleClassifier(), np.asarray),
+        (KernelRuleClassifier(kernel="epanechnikov"), sparse.csr_array),
+        (KernelRuleClassifier(bandwidth="rate"), np.asarray),
+        (KernelRuleRegressor(degree=1), np.asarray),
+    ],
+)
+def test_wild_cells_do_not_hide_a_feature(rng, wild, rule, form):
+    X = rng.normal(size=(1000, 3)) * [1, 1000, 1000]
+    y = np.sin(2 * X[:, 0]) + 0.3 * rng.normal(size=1000) > 0
+    clean = rule.fit(form(X[:500]), y[:500]).score(X[500:], y[500:])
+    X[: len(wild), 0] = wild
+    assert rule.fit(form(X[:500]), y[:500]).score(X[500:], y[500:]) > clean - 0.03
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("n", [1000, 30_000])
+def test_a_spread_leaves_out_wild_cells_and_no_others(rng, form, n):
+    X = rng.normal(size=(n, 5)) + 7
+    X[:, 1] = rng.random(n) < 0.01  # a rare flag
+    X[:, 2] *= rng.random(n) < 0.2  # mostly zero
+    X[:, 3] += 1e6 * (rng.random(n) < 0.2)  # two clusters
+    expected = X.std(axis=0) * n ** (-1 / 9)
+    X[0, 0] = X[1, 2] = 1e7
+    found = KernelRuleRegressor(bandwidth="rate").fit(form(X), X[:, 4]).bandwidth_
+    assert_allclose(found, expected, rtol=0.05)
+
+
 def test_fractional_weights_on_few_rows_are_not_copies(rng):
     (X, y), weights = overlapping(rng, 100), rng.uniform(0.5, 1.5, 100)
     found = [KernelRuleClassifier().fit(X, y, k * weights).bandwidth_ for k in (1, 1000)]

@@ -6,6 +6,7 @@ from scipy import sparse
 from statsmodels.nonparametric.kernel_regression import KernelReg
 
 from kernelrules import KernelRuleRegressor
+from kernelrules.kernels import RadialKernel, WindowKernel
 
 
 def wave(rng, n, d=3):
@@ -46,6 +47,73 @@ def test_no_slope_where_the_rows_leave_it_open():
     along_a_line = rule.fit([[0, 0, 5], [2, 2, 5], [2, 2, 5]], [0, 2, 2])
     assert_allclose(along_a_line.predict([[1, 1, 5], [4, 0, 9], [-3, 3, 0]]), [1, 2, 0], atol=1e-9)
     assert_allclose(rule.fit([[1, 2]] * 2, [3, 5]).predict([[7, 7], [1, 2]]), [4, 4])
+
+
+class Bell(RadialKernel):
+    def profile(self, r):
+        return np.exp(-(r**2))
+
+
+class BellWindow(WindowKernel):
+    def window(self, U):
+        return np.exp(-(U**2).sum(axis=-1))
+
+
+class Cap(RadialKernel):
+    def profile(self, r):
+        return np.maximum(1 - r**2, 0)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "h"),
+    [
+        *[("gaussian", h) for h in ["loo", 0.45, 0.1, 1e-6]],
+        *[("exponential", 0.01), ("matern52", 0.01), (Bell(), 0.2), (BellWindow(), 0.2)],
+    ],
+)
+def test_a_small_bandwidth_keeps_the_slope(build, kernel, h):
+    x = np.arange(4.0, 100)
+    rule = KernelRuleRegressor(kernel=kernel, bandwidth=h, degree=1).fit(x[:, None], x**2)
+    assert_allclose(rule.predict([[102], [1], [50.25]]), [10_392, -11, 2525.25], atol=0.2)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("h", [0.3, 0.01])
+def test_a_plane_is_reproduced_at_any_bandwidth(build, rng, form, h):
+    grid = np.indices((6, 6, 6)).reshape(3, -1).T * 1.0
+    slopes, Q = rng.normal(size=(3, 2)), rng.uniform(-3, 8, (60, 3))
+    for X in [grid, rng.uniform(0, 5, (200, 3))]:
+        rule = KernelRuleRegressor(bandwidth=h, degree=1).fit(form(X), X @ slopes)
+        assert_allclose(rule.predict(Q), Q @ slopes, atol=0.01)
+
+
+@pytest.mark.parametrize("kernel", ["epanechnikov", Cap()])
+def test_a_compact_window_takes_no_slope_from_beyond_it(kernel):
+    rule = KernelRuleRegressor(kernel=kernel, bandwidth=0.5, degree=1).fit([[0], [1]], [0, 1])
+    assert rule.predict([[1.2]]) == pytest.approx(1)
+
+
+def test_the_curve_is_the_loss_of_the_rule_that_keeps_its_slope(rng):
+    X = np.r_[np.arange(20.0), 40, 75][:, None]
+    y = np.sqrt(X[:, 0]) + 0.1 * rng.normal(size=22)
+    curve = KernelRuleRegressor(degree=1).fit(X, y).loo_results_
+    fixed = KernelRuleRegressor(bandwidth=curve["bandwidth"][0], degree=1)
+    rest = ~np.eye(22, dtype=bool)
+    errors = [fixed.fit(X[keep], y[keep]).predict(X[~keep]) - y[~keep] for keep in rest]
+    assert curve["loss"][0] == pytest.approx(np.mean(np.square(errors)), rel=0.02)
+
+
+def test_planes_on_a_grid_do_not_join_the_dots():
+    def curve(X):
+        return np.sin(X * [1, 2, 4, 6, 8, 10]).sum(axis=1)
+
+    X, Q = np.linspace(0, 2, 50)[:, None], np.linspace(0, 2, 300)[:, None]
+    for seed in range(100, 112):
+        y = curve(X) + 0.3 * np.random.default_rng(seed).normal(size=50)
+        rule = KernelRuleRegressor(degree=1).fit(X, y)
+        assert rule.bandwidth_ > 0.75 * X[1]
+        if seed == 101:
+            assert np.mean((rule.predict(Q) - curve(Q)) ** 2) < 0.2**2
 
 
 def test_a_plane_keeps_its_slope_in_a_feature_of_huge_bandwidth(rng):
