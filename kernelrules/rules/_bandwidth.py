@@ -28,6 +28,10 @@ _REFINEMENT = np.exp2(np.array([-3, -2, -1, 1, 2, 3]) / 4)
 _NO_LOSS = 1e-9
 #: Losses above this share of the baseline's are hardly better than it.
 _NO_GAIN = 0.9
+#: A bandwidth above this share of a feature's own spread begins to blur it.
+_HIDDEN = 0.25
+#: Rows on which spreads without wild cells are tried first: a fifth of the usual work.
+_TRIAL_ROWS = 600
 #: Long tails rule a feature's spread if it is this many times that of the bulk of its values.
 _OUTLYING = 3
 #: Against overfitting, each feature adds this many rows' loss times (first h / its h)^2 ...
@@ -91,8 +95,14 @@ def _climb(loo: LeaveOneOut, kernel: Kernel, scales: Floats) -> Curve:
 
 def one_factor(loo: LeaveOneOut, kernel: Kernel) -> tuple[Curve, dict[str, NDArray[Any]]]:
     """The better of a factor on the features as given and on their spreads, and both curves."""
-    spread = loo.spread
+    spread = loo.summary.spread
     raw, scaled = _climb(loo, kernel, np.ones_like(spread)), _climb(loo, kernel, spread)
+    # Wild cells may hide a feature that matters, or one that is noise. The loss tells which.
+    if ((loo.spread != spread) & (scaled.bandwidth > _HIDDEN * loo.spread)).any():
+        trial = loo.first(_TRIAL_ROWS)
+        to_beat = trial.losses(kernel, scaled.bandwidth, np.ones(1))[0]
+        if _climb(trial, kernel, loo.spread).loss < to_beat:
+            scaled = min(scaled, _climb(loo, kernel, loo.spread), key=lambda curve: curve.loss)
     # Where neighbours tell next to nothing, discrete rows may be the cells of a table.
     if min(raw.loss, scaled.loss) > _NO_GAIN * loo.baseline() and loo.treat_as_table():
         return one_factor(loo, kernel)
@@ -123,7 +133,7 @@ def per_feature(loo: LeaveOneOut, kernel: Kernel, start: Curve) -> Floats:
 
 
 def _descend(loo: LeaveOneOut, start: Curve) -> Floats:
-    if (loo.spread > _OUTLYING * (bulk := loo.bulk_spread())).any():
+    if (loo.summary.spread > _OUTLYING * (bulk := loo.bulk_spread())).any():
         start = min(start, _climb(loo, Gaussian(), bulk), key=lambda curve: curve.loss)
     d, first = len(start.scales), start.bandwidth
     unit = max(start.loss, _NO_LOSS * loo.baseline(), 1e-300)

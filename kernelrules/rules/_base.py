@@ -42,6 +42,8 @@ Settled = Callable[[Floats, Floats], Mask]
 _HOLDOUT_ROWS = {"loo": 3000, "loo-per-feature": 12_000}
 #: A plane costs d^2 for each row, so this many over d^2 are left out, or the fewest that will do.
 _HOLDOUT_PLANES, _FEWEST_PLANES = 300_000, 200
+#: Rows from which "rate" takes a spread without its wild cells, to about 4%.
+_SPREAD_ROWS = 300
 _NARROWEST_RANGE = 1e-140
 #: Each feature is a pass over every tile, and a dimension of the search.
 _MOST_FEATURES_TO_TUNE = 10_000
@@ -145,7 +147,7 @@ class KernelRule(KernelParamsMixin, SavedModel):
             self.bandwidth_ = check_bandwidth(self.bandwidth, d)
         elif self.bandwidth == "rate":
             summary = self._measurable_summary()
-            sample, shares = draw(self._rows, _HOLDOUT_ROWS["loo"], self._estimates.n_classes)
+            sample, shares = draw(self._rows, _SPREAD_ROWS, self._estimates.n_classes)
             spread = tame_spread(summary, sample.X, shares)[0]
             self.bandwidth_ = check_bandwidth(spread * summary.count ** (-1 / (d + 4)), d)
         else:

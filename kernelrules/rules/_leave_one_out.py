@@ -53,6 +53,7 @@ class LeaveOneOut:
         self.n_threads, self.advance = n_threads, advance
         self.summary = rows.summary()
         sample, shares = draw(rows, size, estimates.n_classes)
+        #: The features' spreads without their wild cells.
         self.spread, wild = tame_spread(self.summary, sample.X, shares)
         # A plane followed out to a wild cell errs by more than all other rows together.
         if estimates.linear and not wild.all():
@@ -77,9 +78,9 @@ class LeaveOneOut:
     def bulk_spread(self) -> Floats:
         """Each feature's spread without its tails, where the sample shows one."""
         if sparse.issparse(self.sample.X):
-            return self.spread
+            return self.summary.spread
         widths = np.ptp(np.quantile(self.sample.X, [0.05, 0.95], axis=0), axis=0) / _NORMAL_RANGE
-        return np.where(widths > 0, widths, self.spread)
+        return np.where(widths > 0, widths, self.summary.spread)
 
     def _on_lattice(self) -> bool:
         """Whether the rows fill a lattice. Unlike their counts, no weight can feign that."""
@@ -90,6 +91,13 @@ class LeaveOneOut:
     @property
     def _precision(self) -> tuple[float, float]:
         return _FINE if self.estimates.linear or len(self.shares) <= _FEW_ROWS else _ROUGH
+
+    def first(self, size: int) -> "LeaveOneOut":
+        """The same with fewer rows left out."""
+        part = copy(self)
+        part.sample, part.units = self.sample[:size], self.units[:size]
+        part.shares = self.shares[:size] / self.shares[:size].sum()
+        return part
 
     def without_slope(self) -> "LeaveOneOut":
         """The same rows under a rule of degree 0."""

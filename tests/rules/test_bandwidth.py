@@ -263,7 +263,8 @@ def test_a_spread_leaves_out_wild_cells_and_no_others(rng, form, n):
     expected = X.std(axis=0) * n ** (-1 / 9)
     X[0, 0] = X[1, 2] = 1e7
     found = KernelRuleRegressor(bandwidth="rate").fit(form(X), X[:, 4]).bandwidth_
-    assert_allclose(found, expected, rtol=0.05)
+    assert_allclose(found[[1, 3, 4]], expected[[1, 3, 4]])
+    assert_allclose(found[[0, 2]], expected[[0, 2]], rtol=0.2)  # from a sample of 300 rows
 
 
 def test_fractional_weights_on_few_rows_are_not_copies(rng):
