@@ -175,13 +175,23 @@ cdef class DualSolver:
             top.score[top.members[k]] = part.score[k]
 
     cdef int score_afresh(self, Level level, const Py_ssize_t* members) except -1 nogil:
-        """The scores of the top level, or of a part made of its ``members``, from nothing."""
-        cdef const double* beta = self.top.beta
-        cdef Py_ssize_t v, c, n_rows = 0, n = self.top.columns.n
-        for c in range(n):
-            self.moved_rows[n_rows] = self.top.columns.rows[c]
-            self.moved_by[n_rows] = beta[c] + (beta[n + c] if self.top.n > n else 0)
-            n_rows += self.moved_by[n_rows] != 0
+        """The scores of the top level, or of a part made of its ``members``, from nothing.
+
+        Rows of the two signs take turns. Class by class, the partial sums would grow to Σ|β| and
+        round by far more than `noise`.
+        """
+        cdef Py_ssize_t[2] turns = [0, 0]
+        cdef Py_ssize_t v, n_rows = 0, n = self.top.columns.n
+        cdef double total = 0, beta
+        cdef bint negative
+        while min(turns[0], turns[1]) < n:
+            negative = turns[0] == n or (total > 0 and turns[1] < n)
+            v = turns[negative]
+            turns[negative] += 1
+            beta = self.top.beta[v] + (self.top.beta[n + v] if self.top.n > n else 0)
+            if beta < 0 if negative else beta > 0:
+                self.moved_rows[n_rows], self.moved_by[n_rows] = self.top.columns.rows[v], beta
+                n_rows, total = n_rows + 1, total + beta
         for v in range(level.n):
             level.score[v] = self.target[members[v] if members else v]
         self.travel = 0

@@ -3,6 +3,8 @@
 import math
 import warnings
 
+import math
+
 import numpy as np
 import pytest
 from reference import PROFILES
@@ -107,3 +109,16 @@ def test_a_coefficient_a_rounding_from_its_bound_does_not_set_the_intercept(seed
     model = SVC(C=0.01, gamma=1, class_weight="balanced", tol=1e-9).fit(X, y)
     score = y - (model.decision_function(X) - model.intercept_)
     assert model.intercept_[0] == pytest.approx((score[y < 0].max() + score[y > 0].min()) / 2)
+
+
+def test_fresh_scores_are_summed_without_growing(rng):
+    X = rng.normal(size=(1500, 2))
+    y, C, tol = np.sign(X[:, 0] + 2 * rng.normal(size=1500)), 2.0**20, 3e-7
+    K = np.exp(-0.1 * ((X[:, None] - X) ** 2).sum(axis=2))
+    model = SVC(kernel="precomputed", C=C, tol=tol, kernel_check="off").fit(K, y)
+    beta = np.zeros(len(X))
+    beta[model.support_] = model.dual_coef_[0]
+    score = y - np.array([math.fsum(row * beta) for row in K])
+    low, high = np.minimum(C * y, 0), np.maximum(C * y, 0)
+    assert model.fit_status_ == 0
+    assert score[beta < high].max() - score[beta > low].min() < tol
