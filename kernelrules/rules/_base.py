@@ -30,7 +30,7 @@ from ._estimates import Estimates, winner_is_sure
 from ._leave_one_out import LeaveOneOut, draw
 from ._training import TrainingSet
 from ._votes import NEGLIGIBLE, Advance, Request, Summary, Voters
-from ._wild_cells import tame_spread
+from ._wild_cells import has_far_cells, tame_spread
 
 Bandwidth = str | ArrayLike | Callable[[int, int], ArrayLike]
 #: A round of counting: a request's slack and tolerance.
@@ -147,8 +147,10 @@ class KernelRule(KernelParamsMixin, SavedModel):
             self.bandwidth_ = check_bandwidth(self.bandwidth, d)
         elif self.bandwidth == "rate":
             summary = self._measurable_summary()
-            sample, shares = draw(self._rows, _SPREAD_ROWS, self._estimates.n_classes)
-            spread = tame_spread(summary, sample.X, shares)[0]
+            spread = summary.spread
+            if has_far_cells(summary):
+                sample, shares = draw(self._rows, _SPREAD_ROWS, self._estimates.n_classes)
+                spread = tame_spread(summary, sample.X, shares)[0]
             self.bandwidth_ = check_bandwidth(spread * summary.count ** (-1 / (d + 4)), d)
         else:
             self._measurable_summary()

@@ -15,6 +15,12 @@ _FEW = 0.05
 _RULED = 2
 
 
+def has_far_cells(whole: Summary) -> bool:
+    """Whether any cell lies a sigma further out than so many normal values would reach."""
+    farthest = np.maximum(whole.high - whole.mean, whole.mean - whole.low)
+    return bool((farthest > (1 + np.sqrt(2 * np.log(whole.count))) * whole.spread).any())
+
+
 def tame_spread(whole: Summary, X: Matrix, shares: Floats) -> tuple[Floats, Mask]:
     """Each feature's spread, and which rows of the sample ``X`` hold a cell that it leaves out.
 
