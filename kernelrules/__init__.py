@@ -9,7 +9,7 @@ if _find_spec("kernelrules._engine.sweep") is None:
         "`pip install .`, run Python from another folder."
     )
 
-from ._matrix import gram
+from ._operator.matrix import gram
 from .advice import Advice, advise
 from .checks import KernelCheckError, KernelCheckWarning, check_mercer, check_regularity
 from .kernels import PairwiseKernel, RadialKernel, WindowKernel

@@ -287,3 +287,21 @@ def callers_level() -> int:
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "kernelrules":
         level, frame = level + 1, frame.f_back
     return level
+
+
+def check_bandwidth(bandwidth: ArrayLike, n_features: int, name: str = "bandwidth") -> Floats:
+    """A number, or one for each feature, as an array with one for each feature."""
+    wanted = f"{name} must be a positive number, or one for each of the {n_features} features"
+    try:
+        if np.asarray(bandwidth).dtype.kind in "bUS":
+            raise TypeError
+        widths = check_array(np.atleast_1d(bandwidth), ensure_2d=False, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{wanted}, got {bandwidth!r}.") from error
+    if np.ndim(bandwidth) and widths.shape != (n_features,):
+        raise ValueError(f"{wanted}, got an array of shape {widths.shape}.")
+    if widths.min() <= 0:
+        raise ValueError(f"{wanted}, got {widths.min():g}.")
+    if widths.min() < 1 / LARGEST_VALUE or widths.max() > LARGEST_VALUE:
+        raise ValueError(f"{name} must lie between {1 / LARGEST_VALUE:g} and {LARGEST_VALUE:g}.")
+    return np.array(np.broadcast_to(widths, n_features))

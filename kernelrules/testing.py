@@ -10,14 +10,14 @@ import numpy as np
 from joblib import wrap_non_picklable_objects
 from sklearn.base import clone
 
-from ._matrix import gram
-from ._shape import Shape
+from ._operator.matrix import gram
 from ._typing import Floats
 from ._validation import check_number
 from .checks import CheckReport, check_mercer, check_regularity
 from .checks._pairwise import as_rows, sample_rows
 from .kernels import Kernel, PairwiseKernel, RadialKernel
 from .kernels._base import count_rows
+from .kernels._program import describe
 from .registry import resolve_kernel
 
 __all__ = ["check_kernel"]
@@ -125,7 +125,7 @@ def _reports(kernel: Kernel, dim: Any, X: Any) -> list[CheckReport]:
 
 def _generated(kernel: Kernel, dim: int) -> Floats:
     """Rows whose distances run from well inside the kernel's width to beyond it."""
-    width = 1.0 if isinstance(kernel, PairwiseKernel) else Shape(kernel).natural_width(dim)
+    width = 1.0 if isinstance(kernel, PairwiseKernel) else describe(kernel).natural_width(dim)
     sizes = np.geomspace(0.05, 2, _ROWS)[:, None] * width / np.sqrt(dim)
     return sizes * np.random.default_rng(0).normal(size=(_ROWS, dim))
 
@@ -149,7 +149,7 @@ def _check_values(kernel: Kernel, twins: dict[str, Kernel], rows: Any) -> None:
         same(block, G[np.ix_(i, j)], "gives values that depend on the other rows of a block")
     same(gram(rows, kernel=kernel), G, "gives other values through the engine")
     if isinstance(kernel, RadialKernel):
-        r = np.linspace(0, 2 * Shape(kernel).natural_width(1), 24)
+        r = np.linspace(0, 2 * describe(kernel).natural_width(1), 24)
         flat = kernel._call("profile", r.copy(), shape=r.shape)
         cube = kernel._call("profile", r.reshape(2, 3, 4), shape=(2, 3, 4))
         same(cube.ravel(), flat, "gives values that depend on the shape of r")

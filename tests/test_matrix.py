@@ -5,7 +5,7 @@ from reference import PROFILES, kernel_values
 from scipy import sparse
 
 from kernelrules import gram
-from kernelrules._matrix import KernelMatrix
+from kernelrules._operator.operator import KernelOperator
 from kernelrules.kernels import Gaussian, Linear, PairwiseKernel, RadialKernel, WindowKernel
 
 
@@ -45,18 +45,10 @@ def test_sparse_and_mostly_constant_rows(build, rng, kernel):
 
 
 @pytest.mark.parametrize("d", [3, 40])
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_clusters_far_apart_keep_their_digits(build, rng, d, dtype):
+def test_clusters_far_apart_keep_their_digits(build, rng, d):
     X = rng.normal(size=(90, d)) + 1e9 * (np.arange(90) % 2)[:, None]
-    found = KernelMatrix(Gaussian(), X, d**0.5).block(X, dtype=dtype)
-    assert_allclose(found, kernel_values(X, X, "gaussian", d**0.5), atol=10 * np.finfo(dtype).eps)
-
-
-@pytest.mark.parametrize("d", [3, 40])
-def test_float32_blocks(build, rng, d):
-    X = rng.normal(size=(90, d))
-    found = KernelMatrix(Gaussian(), X, d**0.5).block(X, dtype=np.float32)
-    assert_allclose(found, kernel_values(X, X, "gaussian", d**0.5), atol=2e-6)
+    found = KernelOperator(Gaussian(), X, d**0.5).block(X)
+    assert_allclose(found, kernel_values(X, X, "gaussian", d**0.5), atol=10 * np.finfo(float).eps)
 
 
 @pytest.mark.parametrize(
@@ -65,7 +57,7 @@ def test_float32_blocks(build, rng, d):
 def test_products_equal_those_of_the_matrix(build, rng, kernel):
     X, rows = rng.normal(size=(40, 3)), rng.normal(size=(2100, 3))
     coefficients, groups = rng.normal(size=(2100, 7)), rng.integers(0, 3, 2100)
-    matrix, K = KernelMatrix(kernel, rows, 0.8), kernel._evaluate(X, rows, 0.8)
+    matrix, K = KernelOperator(kernel, rows, 0.8), kernel._evaluate(X, rows, 0.8)
     assert_allclose(matrix.block(X), K, atol=1e-13)
     assert_allclose(matrix.dot(X, coefficients), K @ coefficients, atol=1e-11)
     assert_allclose(matrix.dot(X, coefficients[:, 0]), K @ coefficients[:, 0], atol=1e-11)

@@ -13,7 +13,6 @@ ctypedef struct Tile:
 cdef class Profile:
     cdef readonly double edge
     cdef readonly bint relative, compiled, nearest_only
-    cdef readonly object formula_name
     cdef const double[::1] radii, depths
 
     cdef int weigh(self, const Tile* tile, double factor, double* shift, void* out) except -1 nogil

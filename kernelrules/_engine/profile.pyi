@@ -10,7 +10,6 @@ class Profile:
     relative: bool
     compiled: bool
     nearest_only: bool
-    formula_name: str | None
 
 class BuiltIn(Profile):
     def __init__(self, name: str) -> None: ...

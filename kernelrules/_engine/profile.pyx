@@ -65,7 +65,7 @@ cdef class BuiltIn(Profile):
     """One of `FORMULAS`, in vector code. Only these take float32 tiles."""
 
     def __init__(self, str name):
-        self.formula, self.formula_name, self.compiled = FORMULAS[name], name, True
+        self.formula, self.compiled = FORMULAS[name], True
         self.nearest_only = self.formula == NEAREST
         super().__init__(1 if self.formula < GAUSSIAN else INFINITY, self.formula >= GAUSSIAN)
 

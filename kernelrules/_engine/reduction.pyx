@@ -8,7 +8,7 @@ import numpy as np
 from libc.stdint cimport int32_t, uintptr_t
 
 from kernelrules._engine.profile cimport Tile
-from kernelrules._engine.source cimport Panel, current_stages, get, put
+from kernelrules._engine.source cimport Panel, current_stages, get
 from kernelrules._engine.stages cimport WIDTH, Stages
 
 cdef enum:
@@ -98,38 +98,28 @@ cdef class CompensatedSums(Sums):
 
 
 cdef class Store(Reduction):
-    """out[query, row] = K, in a C-ordered array of either precision."""
+    """out[query, row] = K, from float64 tiles."""
 
-    cdef object out
-    cdef void* first
-    cdef Py_ssize_t n_rows
-    cdef bint single
+    cdef double[:, ::1] out
 
     def __init__(self, out):
-        self.out, self.n_rows, self.single = out, out.shape[1], out.dtype == np.float32
-        self.first = <void*> <uintptr_t> out.ctypes.data
-        self.cost = 4
+        self.out, self.cost = out, 4
 
     cdef void add(
         self, Panel panel, const Tile* tile, const void* kernel, double* sums, double* scratch
     ) noexcept nogil:
-        cdef Py_ssize_t j, lane, start, n = tile.n
-        cdef const Py_ssize_t* rows = tile.rows
-        cdef void* out = self.first
-        cdef bint narrow = panel.source.single, single = self.single
+        cdef Py_ssize_t j, lane
+        cdef double* line
         for lane in range(panel.count):
-            start = panel.ids[lane] * self.n_rows
-            for j in range(n):
-                put(out, start + rows[j], get(kernel, j * WIDTH + lane, narrow), single)
+            line = &self.out[panel.ids[lane], 0]
+            for j in range(tile.n):
+                line[tile.rows[j]] = (<const double*> kernel)[j * WIDTH + lane]
 
     cdef void rescale(self, Panel panel, const double* factors, double* sums) noexcept nogil:
-        cdef Py_ssize_t i, lane
-        cdef void* out = self.first
-        cdef bint single = self.single
+        cdef Py_ssize_t j, lane
         for lane in range(panel.count):
-            if factors[lane] != 1:
-                for i in range(panel.ids[lane] * self.n_rows, (panel.ids[lane] + 1) * self.n_rows):
-                    put(out, i, get(out, i, single) * factors[lane], single)
+            for j in range(self.out.shape[1] if factors[lane] != 1 else 0):
+                self.out[panel.ids[lane], j] *= factors[lane]
 
     cdef double total(self, const double* sums) noexcept nogil:
         return 0

@@ -5,29 +5,13 @@ import numpy as np
 from .. import kernels
 from .._typing import Floats
 from ..kernels import Kernel, RadialKernel
+from ..kernels._program import describe
 from ._reports import CheckReport, embed, not_positive
-
-_MIXTURE = "It is a mixture of Gaussians, so it is Mercer in every dimension (Schoenberg)."
-_MERCER = {
-    kernels.Gaussian: "Its Fourier transform is positive in every dimension (Bochner).",
-    kernels.Exponential: _MIXTURE,
-    kernels.Matern32: _MIXTURE,
-    kernels.Matern52: _MIXTURE,
-    kernels.Linear: "It is an inner product.",
-}
-#: For the kernels that fail on a line: how many evenly spaced points show it, and their spacing.
-_FAILS_ON_A_LINE: dict[type, tuple[int, float]] = {
-    kernels.Uniform: (3, 0.6),
-    kernels.Epanechnikov: (3, 0.5),
-    kernels.Biweight: (8, 0.4),
-    kernels.Tricube: (4, 0.4),
-}
-_BUILT_IN = {*_MERCER, *_FAILS_ON_A_LINE, kernels.Triangular, kernels.Polynomial, kernels.Sigmoid}
 
 
 def is_built_in(kernel: Kernel) -> bool:
     """Whether the theorems here are about this very kernel."""
-    return type(kernel) in _BUILT_IN and vars(kernel).keys() == kernel.get_params().keys()
+    return "_facts" in vars(type(kernel)) and vars(kernel).keys() == kernel.get_params().keys()
 
 
 def regularity(kernel: RadialKernel) -> CheckReport:
@@ -44,13 +28,14 @@ def regularity(kernel: RadialKernel) -> CheckReport:
 
 def mercer(kernel: Kernel, dim: int | None) -> CheckReport:
     """The verdict in dimension ``dim``, or with None in all dimensions."""
-    if type(kernel) in _MERCER:
-        return CheckReport("proved", _MERCER[type(kernel)])
+    known = describe(kernel).facts.mercer
+    if isinstance(known, str):
+        return CheckReport("proved", known)
     if isinstance(kernel, kernels.Polynomial | kernels.Sigmoid):
         return _of_dot_product(kernel, dim)
-    if type(kernel) in _FAILS_ON_A_LINE:
-        count, spacing = _FAILS_ON_A_LINE[type(kernel)]
-        return _refute(kernel, spacing * np.arange(count, dtype=float)[:, None], dim)
+    if known is not None:
+        return _refute(kernel, known[1] * np.arange(known[0], dtype=float)[:, None], dim)
+    assert isinstance(kernel, kernels.Triangular), "A built-in states its Mercer fact."
     if dim == 1:
         return CheckReport("proved", "On a line it is a box convolved with itself.")
     # On a square lattice with diagonals of length 1, a point's four neighbours outweigh it.

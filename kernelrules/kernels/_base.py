@@ -7,9 +7,10 @@ import inspect
 import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from enum import Enum, auto
 from functools import lru_cache
 from numbers import Real
-from typing import Any, SupportsIndex
+from typing import Any, ClassVar, NamedTuple, SupportsIndex
 
 import numpy as np
 from scipy import LowLevelCallable, sparse
@@ -23,6 +24,43 @@ from ._compiled import signature_fault
 
 #: A window is called on about this many coordinates at a time.
 _WINDOW_BLOCK = 1 << 20
+
+
+class Pairing(Enum):
+    """What a kernel needs to know of two rows."""
+
+    DISTANCE = auto()
+    OFFSET = auto()
+    DOT = auto()
+    VECTORS = auto()
+    OBJECTS = auto()
+
+
+class Facts(NamedTuple):
+    """What a built-in kernel's class states as ``_facts``."""
+
+    #: Why it is Mercer, in words; or how many evenly spaced points refute that, and their spacing.
+    mercer: str | tuple[int, float] | None = None
+    #: The engine's name for it, where it has hand-written code.
+    formula: str | None = None
+    #: That formula's steepest slope against r², or its logarithm's if its support is unbounded.
+    #: None if it leaves the origin as steeply as -r does.
+    slope: float | None = None
+    #: The least that -log K can be at t is ``t * share - lead``, where its tail is exp(-t).
+    lead: float = 0.0
+    share: float = 1.0
+    pairing: Pairing | None = None
+    #: The estimator's parameters that it takes when it is given by name.
+    takes: tuple[str, ...] = ()
+
+
+#: The class of each kind of kernel's sums, products and scalings, which ``_composite`` fills in.
+COMPOSITES: dict[tuple[str, int], Callable[..., Kernel]] = {}
+
+
+def generality(*kernels: Kernel | type[Kernel]) -> int:
+    """The most general kind among the kernels: 0 for radial, 1 for window, 2 for pairwise."""
+    return min(max(kernel._pairing.value for kernel in kernels) - 1, 2)
 
 
 class KernelFailure(ValueError):
@@ -75,6 +113,7 @@ class Kernel(ABC):
     __array_ufunc__ = None
     #: For a kernel from an entry point: its name, its package, and "module:Class".
     _origin: tuple[str, str, str] | None = None
+    _pairing: ClassVar[Pairing]
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments; with ``deep``, those of the kernels among them too."""
@@ -126,21 +165,19 @@ class Kernel(ABC):
         An estimator's own width multiplies it. Like that width, it leaves pairwise kernels, and
         the pairwise parts of a composite, as they are.
         """
-        from ._composite import rescale
-
-        return rescale(self, width, 1)
+        return COMPOSITES["scaled", generality(self)](self, width, 1)
 
     def __add__(self, other: Kernel) -> Kernel:
-        from ._composite import add
-
-        return add(self, other) if isinstance(other, Kernel) else NotImplemented
+        if not isinstance(other, Kernel):
+            return NotImplemented
+        return COMPOSITES["sum", generality(self, other)](self, other)
 
     def __mul__(self, other: Kernel | float) -> Kernel:
-        from ._composite import multiply, rescale
-
-        if isinstance(other, Kernel):
-            return multiply(self, other)
-        return rescale(self, 1, other) if isinstance(other, Real) else NotImplemented
+        if isinstance(other, Real):
+            return COMPOSITES["scaled", generality(self)](self, 1, other)
+        if not isinstance(other, Kernel):
+            return NotImplemented
+        return COMPOSITES["product", generality(self, other)](self, other)
 
     __rmul__ = __mul__
 
@@ -263,6 +300,7 @@ class RadialKernel(Kernel):
     array([1.  , 0.25, 0.  ])
     """
 
+    _pairing = Pairing.DISTANCE
     support: float = np.inf
     decreasing: bool = False
     log_profile: Any = None
@@ -333,6 +371,8 @@ class WindowKernel(Kernel):
     array([1., 0.])
     """
 
+    _pairing = Pairing.OFFSET
+
     @abstractmethod
     def window(self, U: Floats) -> Floats:
         """The kernel's value at each offset in ``U``, of shape (..., d)."""
@@ -361,6 +401,8 @@ class PairwiseKernel(Kernel):
     >>> SharedLetters().pairwise(["kernel"], ["rule", "box"])
     array([[3, 0]])
     """
+
+    _pairing = Pairing.OBJECTS
 
     @abstractmethod
     def pairwise(self, X: Any, Y: Any) -> Floats:

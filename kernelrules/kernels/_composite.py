@@ -8,28 +8,30 @@ import numpy as np
 from .._saving import public_in
 from .._typing import Floats
 from .._validation import check_number
-from ._base import Kernel, PairwiseKernel, RadialKernel, WindowKernel
+from ._base import COMPOSITES, Kernel, PairwiseKernel, RadialKernel, WindowKernel, generality
 
 _KINDS = (RadialKernel, WindowKernel, PairwiseKernel)
 #: A radius for each doubling, up to the last whose square is finite.
 _FAR_RADII = np.exp2(np.arange(512))
 
 
-def _generality(*kernels: Kernel) -> int:
-    """The index in ``_KINDS`` of the most general kind among the kernels."""
-    return max(i for k in kernels for i, kind in enumerate(_KINDS) if isinstance(k, kind))
-
-
 class Composite(Kernel):
     """A kernel made from others."""
+
+    _operation: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if hasattr(cls, "_operation") and hasattr(cls, "_pairing"):
+            COMPOSITES[cls._operation, generality(cls)] = cls
 
     def _parts(self) -> list[Any]:
         return [value for value in self.get_params(False).values() if isinstance(value, Kernel)]
 
     def _require_parts(self, *parts: Any) -> None:
-        kind = _generality(self)
+        kind = generality(self)
         for part in parts:
-            if not isinstance(part, Kernel) or _generality(part) > kind:
+            if not isinstance(part, Kernel) or generality(part) > kind:
                 raise ValueError(
                     f"{part!r} cannot be a part of a {_KINDS[kind].__name__}. Build a new kernel "
                     "from kernel objects, with +, * and scaled."
@@ -52,6 +54,8 @@ class Composite(Kernel):
 
 class Scaled(Composite):
     """``height * kernel.scaled(width)``."""
+
+    _operation = "scaled"
 
     def __init__(self, kernel: Kernel, width: float, height: float) -> None:
         self._require_parts(kernel)
@@ -101,7 +105,7 @@ class Pair(Composite):
 class Sum(Pair):
     """``k1 + k2``."""
 
-    _join = np.add
+    _operation, _join = "sum", np.add
 
     def __repr__(self) -> str:
         return f"{self.k1!r} + {self.k2!r}"
@@ -110,7 +114,7 @@ class Sum(Pair):
 class Product(Pair):
     """``k1 * k2``."""
 
-    _join = np.multiply
+    _operation, _join = "product", np.multiply
 
     def __repr__(self) -> str:
         return " * ".join(f"({k!r})" if isinstance(k, Sum) else repr(k) for k in self._parts())
@@ -208,19 +212,3 @@ class _PairwiseSum(Sum, _Pairwise):
 @public_in("kernelrules.kernels")
 class _PairwiseProduct(Product, _Pairwise):
     pass
-
-
-def rescale(kernel: Kernel, width: float, height: float) -> Kernel:
-    """``height * kernel.scaled(width)``, of the kernel's own kind."""
-    kinds = (_RadialScaled, _WindowScaled, _PairwiseScaled)
-    return kinds[_generality(kernel)](kernel, width, height)
-
-
-def add(k1: Kernel, k2: Kernel) -> Kernel:
-    """The sum, of the more general kind."""
-    return (_RadialSum, _WindowSum, _PairwiseSum)[_generality(k1, k2)](k1, k2)
-
-
-def multiply(k1: Kernel, k2: Kernel) -> Kernel:
-    """The product, of the more general kind."""
-    return (_RadialProduct, _WindowProduct, _PairwiseProduct)[_generality(k1, k2)](k1, k2)

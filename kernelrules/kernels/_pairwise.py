@@ -10,17 +10,24 @@ from .._saving import public_in
 from .._sparsity import dense
 from .._typing import Floats, Matrix
 from .._validation import check_number
-from ._base import PairwiseKernel
+from ._base import Facts, Pairing, PairwiseKernel
 
 
-def _dots(X: Matrix, Y: Matrix) -> Floats:
-    X, Y = (Z if sparse.issparse(Z) else np.asarray(Z, dtype=np.float64) for Z in (X, Y))
-    dots = X @ Y.T
-    return dense(dots)
+class _OfDots(PairwiseKernel):
+    """A function of x·y."""
+
+    _pairing = Pairing.VECTORS
+
+    def pairwise(self, X: Matrix, Y: Matrix) -> Floats:
+        X, Y = (Z if sparse.issparse(Z) else np.asarray(Z, dtype=np.float64) for Z in (X, Y))
+        return self._of_dots(dense(X @ Y.T))
+
+    def _of_dots(self, dots: Floats) -> Floats:
+        return dots
 
 
 @public_in("kernelrules.kernels")
-class Linear(PairwiseKernel):
+class Linear(_OfDots):
     """x·y. Mercer.
 
     Examples
@@ -30,12 +37,11 @@ class Linear(PairwiseKernel):
     array([[11.]])
     """
 
-    def pairwise(self, X: Matrix, Y: Matrix) -> Floats:
-        return _dots(X, Y)
+    _facts = Facts("It is an inner product.", "linear", pairing=Pairing.DOT)
 
 
 @public_in("kernelrules.kernels")
-class Polynomial(PairwiseKernel):
+class Polynomial(_OfDots):
     """(gamma·x·y + coef0)^degree. Mercer when ``coef0`` is not negative.
 
     Parameters
@@ -51,6 +57,8 @@ class Polynomial(PairwiseKernel):
     array([[144.]])
     """
 
+    _facts = Facts(formula="power", pairing=Pairing.DOT, takes=("gamma", "coef0", "degree"))
+
     def __init__(self, degree: int = 3, gamma: float = 1.0, coef0: float = 1.0) -> None:
         check_number("degree", degree, 0, integer=True)
         check_number("gamma", gamma, 0)
@@ -59,9 +67,8 @@ class Polynomial(PairwiseKernel):
         self.gamma = gamma
         self.coef0 = coef0
 
-    def pairwise(self, X: Matrix, Y: Matrix) -> Floats:
-        base = _dots(X, Y)
-        base *= self.gamma
+    def _of_dots(self, dots: Floats) -> Floats:
+        base = dots * self.gamma
         base += self.coef0
         # By repeated squaring: NumPy's power is many times slower on negative numbers.
         values = base.copy() if self.degree else np.ones_like(base)
@@ -73,7 +80,7 @@ class Polynomial(PairwiseKernel):
 
 
 @public_in("kernelrules.kernels")
-class Sigmoid(PairwiseKernel):
+class Sigmoid(_OfDots):
     """tanh(gamma·x·y + coef0). Not Mercer.
 
     Parameters
@@ -88,14 +95,16 @@ class Sigmoid(PairwiseKernel):
     array([[0.8005]])
     """
 
+    _facts = Facts(pairing=Pairing.DOT, takes=("gamma", "coef0"))
+
     def __init__(self, gamma: float = 1.0, coef0: float = 1.0) -> None:
         check_number("gamma", gamma, 0)
         check_number("coef0", coef0)
         self.gamma = gamma
         self.coef0 = coef0
 
-    def pairwise(self, X: Matrix, Y: Matrix) -> Floats:
-        return np.tanh(self.gamma * _dots(X, Y) + self.coef0)
+    def _of_dots(self, dots: Floats) -> Floats:
+        return np.tanh(self.gamma * dots + self.coef0)
 
 
 @public_in("kernelrules.kernels")

@@ -4,10 +4,14 @@ import numpy as np
 
 from .._saving import public_in
 from .._typing import Floats
-from ._base import RadialKernel
+from ._base import Facts, RadialKernel
 
 # exp(-t) is zero in float64 long before this, and a polynomial in t does not overflow yet.
 _FAR = 1e100
+_BOCHNER = "Its Fourier transform is positive in every dimension (Bochner)."
+_MIXTURE = "It is a mixture of Gaussians, so it is Mercer in every dimension (Schoenberg)."
+# 1 + t + t²/3 < exp(1.5 + t/4), so both Matérns lie under exp(1.5 - 3t/4).
+_MATERN_TAIL = 1.5, 0.75
 
 
 @public_in("kernelrules.kernels")
@@ -23,6 +27,7 @@ class Uniform(RadialKernel):
 
     support = 1.0
     decreasing = True
+    _facts = Facts((3, 0.6), "uniform", slope=0)
 
     def profile(self, r: Floats) -> Floats:
         return np.less_equal(r, 1).astype(np.float64)
@@ -40,6 +45,7 @@ class Gaussian(RadialKernel):
     """
 
     decreasing = True
+    _facts = Facts(_BOCHNER, "gaussian", slope=1)
 
     def profile(self, r: Floats) -> Floats:
         return np.exp(-np.square(r))
@@ -61,6 +67,7 @@ class Epanechnikov(RadialKernel):
 
     support = 1.0
     decreasing = True
+    _facts = Facts((3, 0.5), "epanechnikov", slope=1)
 
     def profile(self, r: Floats) -> Floats:
         return np.maximum(1.0 - np.square(r), 0)
@@ -79,6 +86,7 @@ class Triangular(RadialKernel):
 
     support = 1.0
     decreasing = True
+    _facts = Facts(formula="triangular")
 
     def profile(self, r: Floats) -> Floats:
         return np.maximum(np.subtract(1.0, r), 0)
@@ -97,6 +105,7 @@ class Biweight(RadialKernel):
 
     support = 1.0
     decreasing = True
+    _facts = Facts((8, 0.4), "biweight", slope=2)
 
     def profile(self, r: Floats) -> Floats:
         return np.maximum(1.0 - np.square(r), 0) ** 2
@@ -115,6 +124,7 @@ class Tricube(RadialKernel):
 
     support = 1.0
     decreasing = True
+    _facts = Facts((4, 0.4), "tricube", slope=2)
 
     def profile(self, r: Floats) -> Floats:
         return np.maximum(1.0 - np.square(r) * r, 0) ** 3
@@ -132,6 +142,7 @@ class Exponential(RadialKernel):
     """
 
     decreasing = True
+    _facts = Facts(_MIXTURE, "exponential")
 
     def profile(self, r: Floats) -> Floats:
         return np.exp(np.negative(r))
@@ -152,6 +163,7 @@ class Matern32(RadialKernel):
     """
 
     decreasing = True
+    _facts = Facts(_MIXTURE, "matern32", 1.5, *_MATERN_TAIL)
 
     def profile(self, r: Floats) -> Floats:
         t = np.sqrt(3) * np.minimum(r, _FAR)
@@ -174,6 +186,7 @@ class Matern52(RadialKernel):
     """
 
     decreasing = True
+    _facts = Facts(_MIXTURE, "matern52", 5 / 6, *_MATERN_TAIL)
 
     def profile(self, r: Floats) -> Floats:
         t = np.sqrt(5) * np.minimum(r, _FAR)

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._containers import by_rows
 from .._engine.threads import thread_count
-from .._matrix import KernelMatrix, takes_objects, uses_distances
+from .._operator.operator import KernelOperator
 from .._saving import SavedModel
 from .._solvers.shards import LocalShards, Shards
 from .._spread import warn_if_lopsided
@@ -26,6 +26,7 @@ from .._validation import (
 )
 from ..checks._gate import POLICIES
 from ..kernels import Kernel
+from ..kernels._program import describe
 from ..registry import KernelParamsMixin, resolve_kernel
 from ._drawing import distinct_pools, draw_codes, every_code, fetch_rows, fewest_distinct
 from ._kmeans import place_centres
@@ -71,7 +72,7 @@ class LandmarkEstimator(KernelParamsMixin, SavedModel):
     def _hold(self, X: Any, y: Any, sample_weight: Any) -> Shards:
         """The training data, validated, as shards of `Rows`. Records the features."""
         self.__dict__.pop("n_features_in_", None)
-        if takes_objects(self.kernel_) and (objects := check_objects(X)).ndim == 1:
+        if describe(self.kernel_).takes_objects and (objects := check_objects(X)).ndim == 1:
             X = objects
             self.__dict__.pop("feature_names_in_", None)
             y = None if y is None else validate_data(self, y=complete(y, "y"))
@@ -97,7 +98,7 @@ class LandmarkEstimator(KernelParamsMixin, SavedModel):
             self.sigma_ = 1.0
         else:
             self.sigma_, spreads = sigma_and_spreads(shards)
-            if uses_distances(self.kernel_):
+            if describe(self.kernel_).has_width:
                 warn_if_lopsided(self, spreads)
 
     def _landmarks(self, shards: Shards) -> Any:
@@ -141,8 +142,8 @@ class LandmarkEstimator(KernelParamsMixin, SavedModel):
     def _bandwidth(self) -> float:
         return self.sigma_ * np.sqrt(2)
 
-    def _similarities(self) -> KernelMatrix:
-        return KernelMatrix(self.kernel_, self.landmarks_, self._bandwidth)
+    def _similarities(self) -> KernelOperator:
+        return KernelOperator(self.kernel_, self.landmarks_, self._bandwidth)
 
 
 def check_points(landmarks: Any) -> Any:

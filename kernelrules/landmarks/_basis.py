@@ -13,10 +13,11 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from .._engine.threads import checkpoint
-from .._matrix import KernelMatrix
+from .._operator.operator import KernelOperator
 from .._solvers.features import ExplicitFeatures, Features, Response, score_rows, sum_rows
 from .._typing import Floats, Indices
-from ..kernels import Kernel, Linear, Polynomial
+from ..kernels import Kernel
+from ..kernels._program import describe
 
 #: A landmark is left out when the others express all but this much of its squared norm. That is
 #: a few hundred roundings: below it, the factorisation would follow noise.
@@ -53,7 +54,7 @@ def make_basis(
     """The basis for this penalty."""
     if penalty == "identity":
         return Basis(kernel, bandwidth, landmarks, np.arange(landmarks.shape[0]), None)
-    gram = KernelMatrix(kernel, landmarks, bandwidth).block(landmarks, n_threads=n_threads)
+    gram = KernelOperator(kernel, landmarks, bandwidth).block(landmarks, n_threads=n_threads)
     # On a unit diagonal each landmark is judged by its own size.
     sizes = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), np.inf))
     gram /= sizes
@@ -70,18 +71,19 @@ def wanted_rank(basis: Basis, landmarks: Any, total_weight: float) -> int:
 
     Dot products raise the ratio of the scales to a power, and rounding takes the small ones.
     """
-    kernel, rank = basis.kernel, len(basis.places)
+    kernel, rank, program = basis.kernel, len(basis.places), describe(basis.kernel)
     if rank == landmarks.shape[0] or sparse.issparse(landmarks):
         return rank
-    if type(kernel) is Linear and rank < landmarks.shape[1]:
+    if program.formula == "linear" and rank < landmarks.shape[1]:
         return int(np.linalg.matrix_rank(_within_one(landmarks)))
-    if type(kernel) is not Polynomial or kernel.coef0 < 0 or not kernel.gamma:
+    degree, gamma, coef0 = program.power or (0, 0, 0)
+    if program.formula != "power" or coef0 < 0 or not gamma:
         return rank
     # What was left out can move a score by about this much.
-    if total_weight * _REDUNDANT * KernelMatrix(kernel, landmarks).block(landmarks).max() < 0.01:
+    if total_weight * _REDUNDANT * KernelOperator(kernel, landmarks).block(landmarks).max() < 0.01:
         return rank
-    points = _within_one(landmarks - landmarks[0] if kernel.coef0 else landmarks)
-    gram = (points @ points.T / points.shape[1] + bool(kernel.coef0)) ** kernel.degree
+    points = _within_one(landmarks - landmarks[0] if coef0 else landmarks)
+    gram = (points @ points.T / points.shape[1] + bool(coef0)) ** degree
     return int(lapack.dpstrf(gram, tol=1000 * _REDUNDANT * gram.max())[2])
 
 
@@ -106,7 +108,7 @@ class _TiledFeatures(Features):
     def __init__(self, X: Any, basis: Basis, n_threads: int) -> None:
         super().__init__(X.shape[0], basis.width, n_threads)
         self._X, self._basis = X, basis
-        self._matrix = KernelMatrix(basis.kernel, basis.points, basis.bandwidth)
+        self._matrix = KernelOperator(basis.kernel, basis.points, basis.bandwidth)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Without its packed landmarks, for a cluster that moves it or spills it to disk."""

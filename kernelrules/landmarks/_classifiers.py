@@ -22,7 +22,7 @@ from .._solvers.shards import LocalShards, Shards
 from .._typing import Floats
 from .._validation import all_or_nothing, check_fits_in_memory, check_number, check_option
 from ..checks._gate import check_before_use
-from ..kernels import PairwiseKernel
+from ..kernels._program import describe
 from ..registry import resolve_kernel
 from ._base import LandmarkEstimator, check_points
 from ._basis import Basis, make_basis, make_features, wanted_rank
@@ -120,7 +120,7 @@ class _LandmarkClassifier(ClassifierMixin, LandmarkEstimator):
     def _place_checked_landmarks(self, shards: Shards) -> None:
         """Check the kernel as early as possible. Remote rows are represented by the landmarks."""
         local = isinstance(shards, LocalShards)
-        if local or not isinstance(self.kernel_, PairwiseKernel):
+        if local or describe(self.kernel_).is_window:
             self._check_kernel(shards.collect(attrgetter("X"))[0] if local else None)
             self._place_landmarks(shards)
         else:

@@ -6,12 +6,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import hyp0f1
 
-from .._shape import Shape
 from .._typing import Floats
 from .._validation import check_number
 from ..checks import CheckReport, KernelCheckError, MercerWitness, RegularityWitness
 from ..checks._verdicts import require_window
 from ..kernels import Kernel
+from ..kernels._program import describe
 from ..registry import resolve_kernel
 from ._axes import given_or_new, literal
 
@@ -64,7 +64,7 @@ def plot_kernel(
     for one in kernels:
         require_window(one, "plot_kernel")
     if radius is None:
-        radius = 2.5 * max(Shape(one).natural_width(dim) for one in kernels)
+        radius = 2.5 * max(describe(one).natural_width(dim) for one in kernels)
     steps = np.linspace(-1, 1, _POINTS) * check_number("radius", radius, 0, above=True)
     curves = [_along(one, steps, np.eye(1, dim)[0]) for one in kernels]
     ax = given_or_new(ax)
@@ -146,7 +146,7 @@ def _points(ax: Axes, witness: MercerWitness, failed: str | None) -> str:
 def _wave(ax: Axes, witness: MercerWitness, kernel: Kernel | None) -> str:
     """The transform is the integral of K(r) times this wave times r^(d - 1)."""
     assert witness.frequency is not None and witness.dim is not None
-    reach = 2.5 * Shape(kernel).natural_width(1) if kernel else 0
+    reach = 2.5 * describe(kernel).natural_width(1) if kernel else 0
     r = np.linspace(0, max(reach, 12 / witness.frequency if witness.frequency else 1), _POINTS)
     wave = hyp0f1(witness.dim / 2, -((witness.frequency * r / 2) ** 2))
     ax.plot(r, wave, color="grey", label="the wave, averaged over directions")
@@ -167,7 +167,7 @@ def _wave(ax: Axes, witness: MercerWitness, kernel: Kernel | None) -> str:
 def _offset(ax: Axes, witness: RegularityWitness, kernel: Kernel | None) -> str:
     d, distance = len(witness.point), float(np.hypot.reduce(abs(witness.point)))
     direction = witness.point / distance if distance else np.eye(1, d)[0]
-    width = Shape(kernel).natural_width(d) if kernel else distance or 1
+    width = describe(kernel).natural_width(d) if kernel else distance or 1
     if witness.decay is None:
         steps = np.linspace(-1, 1, _POINTS) * max(2.5 * width, 1.5 * distance)
         ax.axhline(0, color="grey", lw=0.8)

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
-from .._shape import Shape
 from .._typing import Floats
 from .._validation import LARGEST_VALUE
 from ..kernels import Gaussian, Kernel
+from ..kernels._program import describe
 from ._leave_one_out import LeaveOneOut
 
 #: The lowest rung, in distances to the nearest neighbour. A Gaussian is then a nearest-row rule.
@@ -68,7 +68,7 @@ def _best(losses: Floats, floor: float) -> int:
 
 def _climb(loo: LeaveOneOut, kernel: Kernel, scales: Floats) -> Curve:
     """Find the best single factor on ``scales``."""
-    width, floor = Shape(kernel).natural_width(len(scales)), _NO_LOSS * loo.baseline()
+    width, floor = describe(kernel).natural_width(len(scales)), _NO_LOSS * loo.baseline()
     top = _HIGHEST_RUNG * np.linalg.norm((loo.spread / scales)[loo.summary.variance > 0]) / width
     nearest = loo.neighbour_distance(scales)
     if nearest == 0:  # one distinct row: all bandwidths are alike
@@ -125,7 +125,7 @@ def per_feature(loo: LeaveOneOut, kernel: Kernel, start: Curve) -> Floats:
     """
     if start.loss <= _NO_LOSS * loo.baseline() or len(start.scales) == 1:
         return start.bandwidth
-    if type(kernel) is Gaussian and not loo.estimates.linear:
+    if describe(kernel).formula == "gaussian" and not loo.estimates.linear:
         return _descend(loo, start)
     flat = loo.without_slope()
     curve = _climb(loo, kernel, _descend(flat, one_factor(flat, Gaussian())[0]))

@@ -11,10 +11,11 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._engine.threads import progress_bar, single_threaded_blas, thread_count
+from .._operator.reducing import NEGLIGIBLE, Advance
 from .._saving import SavedModel
-from .._shape import Shape, check_bandwidth
 from .._typing import Floats, Mask, Matrix
 from .._validation import (
+    check_bandwidth,
     check_fits_in_memory,
     check_number,
     check_option,
@@ -22,14 +23,15 @@ from .._validation import (
     validate_rows,
 )
 from ..checks._gate import check_before_use
-from ..kernels import Kernel, PairwiseKernel
+from ..kernels import Kernel
+from ..kernels._program import describe
 from ..registry import KernelParamsMixin, resolve_kernel
 from ._bandwidth import one_factor, per_feature
 from ._diagnosis import Diagnosis
 from ._estimates import Estimates, winner_is_sure
 from ._leave_one_out import LeaveOneOut, draw
 from ._training import TrainingSet
-from ._votes import NEGLIGIBLE, Advance, Request, Summary, Voters
+from ._votes import Request, Summary, Voters
 from ._wild_cells import has_far_cells, tame_spread
 
 Bandwidth = str | ArrayLike | Callable[[int, int], ArrayLike]
@@ -110,7 +112,7 @@ class KernelRule(KernelParamsMixin, SavedModel):
             check_bandwidth(self.bandwidth, d)
             check_same_names("bandwidth", self.bandwidth, getattr(self, "feature_names_in_", None))
         kernel = resolve_kernel(self.kernel)
-        if isinstance(kernel, PairwiseKernel):
+        if not describe(kernel).is_window:
             raise ValueError(
                 f"{type(self).__name__} needs a radial or window kernel, such as 'gaussian', but "
                 f"{kernel._label()} is pairwise: it has no window to scale by a bandwidth. "
@@ -169,7 +171,7 @@ class KernelRule(KernelParamsMixin, SavedModel):
                 else:
                     self.bandwidth_ = per_feature(loo, self.kernel_, curve)
         if isinstance(self._rows, TrainingSet):
-            self._rows.index(self.bandwidth_ * Shape(self.kernel_).width, n_threads)
+            self._rows.prepare(Request(self.kernel_, self.bandwidth_), n_threads)
 
     def _measurable_summary(self) -> Summary:
         """The rows' summary, unless they lie so close together that their spreads underflow."""
@@ -251,13 +253,17 @@ class KernelRule(KernelParamsMixin, SavedModel):
             return self._first
         return self._estimates.flat().read(self._rows.summary().sums)[0]
 
+    @property
+    def _nearest_request(self) -> Request:
+        """At the kernel's own width, for which the rows are arranged already."""
+        return Request(None, self.bandwidth_ * describe(self.kernel_).width)
+
     def _stand_in(self, queries: Matrix, n_threads: int) -> Floats:
         """The estimates for queries that no row reaches."""
         if (fixed := self._fixed_stand_in()) is not None:
             return fixed
         flat = self._estimates.flat()
-        bandwidth = self.bandwidth_ * Shape(self.kernel_).width
-        request = Request(None, bandwidth, compensated=flat.n_classes > 0)
+        request = replace(self._nearest_request, compensated=flat.n_classes > 0)
         return flat.read(self._rows.votes(queries, request, n_threads).sums[:, 0])[0]
 
     def _refuse_empty(self, n_empty: int, n_queries: int) -> None:
@@ -275,13 +281,14 @@ class KernelRule(KernelParamsMixin, SavedModel):
         with progress_bar(self._label("vote weights"), X.shape[0], unit="row") as bar:
             for start in range(0, X.shape[0], step):
                 queries = X[start : start + step]
-                votes = rows.vote_blocks(queries, self.kernel_, self.bandwidth_, n_threads)
+                votes = rows.vote_blocks(queries, Request(self.kernel_, self.bandwidth_), n_threads)
                 empty = votes.sum(axis=1) == 0
                 if stand_ins and empty.any() and self.empty_window == "prior":
                     votes[empty] = rows.weights
                 elif stand_ins and empty.any() and self.empty_window == "nearest":
-                    bandwidth = self.bandwidth_ * Shape(self.kernel_).width
-                    votes[empty] = rows.vote_blocks(queries[empty], None, bandwidth, n_threads)
+                    votes[empty] = rows.vote_blocks(
+                        queries[empty], self._nearest_request, n_threads
+                    )
                 totals = votes.sum(axis=1, keepdims=True)
                 votes /= np.where(totals != 0, totals, 1)
                 yield votes, empty
@@ -354,7 +361,7 @@ class KernelRule(KernelParamsMixin, SavedModel):
         neighbours = float(np.median(1 / squares)) if len(squares) else 0.0
         summary = self._rows.summary()
         ranges = summary.high - summary.low
-        diameter = 2 * self.bandwidth_ * Shape(self.kernel_).natural_width(len(ranges))
+        diameter = 2 * self.bandwidth_ * describe(self.kernel_).natural_width(len(ranges))
         spans = diameter / np.maximum(ranges, diameter)
         varying = spans[ranges > 0]
         return Diagnosis(

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from .._shape import Shape
 from .._typing import Floats, Mask
 from ..kernels import Kernel
+from ..kernels._program import describe
 from ._estimates import Estimates
 from ._holdout import Holdout, class_quotas
 from ._votes import Advance, Request, Voters
@@ -129,7 +129,7 @@ class LeaveOneOut:
         """The loss at each multiple of a bandwidth, from one pass over the distances."""
         linear = self.estimates.linear
         request = Request(kernel, bandwidth, tuple(multiples), *self._precision, linear=linear)
-        at_zero = Shape(kernel).at_zero(len(bandwidth))
+        at_zero = describe(kernel).at_zero(len(bandwidth))
         total = np.zeros(len(multiples))
         for batch in self.estimates.batches(self.sample.X, len(multiples)):
             queries, asked = self.sample.X[batch], replace(request, leave_out=self.whole[batch])

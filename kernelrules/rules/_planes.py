@@ -4,9 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._shape import Shape
 from .._typing import Floats, Indices, Matrix
-from ..kernels import Kernel, RadialKernel
+from ..kernels._program import describe
 from ._votes import Request, Voters
 
 #: The rows' variance along a direction, over their mean square offset from the query, is blurred
@@ -58,12 +57,14 @@ class Planes:
         """
         d, multiples = self.ways.shape[1], np.array(request.multiples)
         assert request.kernel is not None
-        if not len(short := self.short()) or not _has_tail(request.kernel, d):
+        if not len(short := self.short()):
             return
-        shape, summary = Shape(request.kernel), rows.summary()
-        box = (summary.high - summary.low) / (request.bandwidth * shape.width)
+        program, summary = describe(request.kernel), rows.summary()
+        if not program.reaches(_TAIL * program.natural_width(d), d):
+            return
+        box = (summary.high - summary.low) / (request.bandwidth * program.width)
         # At this multiple a window holds every row, and a wider one shows nothing new.
-        widest = np.linalg.norm(box + self.sizes, axis=1) * shape.width / shape.natural_width(d)
+        widest = np.linalg.norm(box + self.sizes, axis=1) * program.width / program.natural_width(d)
         counted = np.tile(multiples, len(self.ways) // len(multiples))
         while len(short := short[counted[short] < widest[short]]):
             multiple = _WIDENING * counted[short].min()
@@ -76,13 +77,6 @@ class Planes:
             self.values[due] += wider.values
             self.ways[due], counted[due] = wider.ways, multiple
             short = self.short()
-
-
-def _has_tail(kernel: Kernel, d: int) -> bool:
-    if isinstance(kernel, RadialKernel) and kernel._support() < np.inf:
-        return False
-    far = _TAIL * Shape(kernel).natural_width(d) * np.eye(1, d)
-    return bool(kernel._matrix(far, np.zeros((1, d)), 1.0)[0, 0] > 0)
 
 
 def _solve(sums: Floats, d: int, ways: Floats | None) -> tuple[Floats, Floats, Floats, Floats]:

@@ -1,20 +1,16 @@
 """What a rule asks of its training rows, and what it gets back. Both are small enough to send."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._operator.reducing import NEGLIGIBLE, Advance
 from .._typing import Floats, Indices, Mask, Matrix
 from ..kernels import Kernel
 from ._holdout import Holdout
-
-#: A share of the votes that cannot change a float64 sum.
-NEGLIGIBLE = 1e-18
-
-Advance = Callable[[int], object] | None
 
 
 def _add_in_pairs(terms: Sequence[Floats]) -> Floats:

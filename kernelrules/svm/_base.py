@@ -12,7 +12,8 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._engine.threads import single_threaded_blas, thread_count
-from .._matrix import KernelMatrix, takes_objects, uses_distances
+from .._operator.gram import given
+from .._operator.operator import KernelOperator
 from .._saving import SavedModel
 from .._solvers.kernel_dual import Solver
 from .._solvers.primal import ExplicitKernel, centre
@@ -28,12 +29,12 @@ from .._validation import (
     validate_rows_and_target,
 )
 from ..checks._gate import POLICIES, check_before_use
-from ..kernels import Kernel, Linear, PairwiseKernel, Polynomial, Sigmoid, _CallableKernel
+from ..kernels import Kernel, PairwiseKernel, _CallableKernel
 from ..kernels._base import count_rows
+from ..kernels._program import Program, describe
 from ..registry import KernelParamsMixin, resolve_kernel
 from ._explicit import ExplicitModel, expansion_of
-from ._gram import training_gram
-from ._occupied import Occupied, sees_only_geometry
+from ._occupied import Occupied
 from ._scale import Scale
 from ._training import LARGEST_COEFFICIENT, Outcome, cache_info, warn_if_unfinished
 
@@ -121,7 +122,7 @@ class BaseSVM(KernelParamsMixin, SavedModel):
     #: The fields of an `ExplicitModel`. Most models have none, and older pickles lack the name.
     _explicit: dict[str, Any] | None = None
 
-    _rebuilt = ("_coefficients", "_matrix", "_normals", "_occupied")
+    _rebuilt = ("_coefficients", "_operator", "_normals", "_occupied")
     #: The dual coefficients add up to zero, so a linear model is the same on shifted rows.
     _shiftable = True
 
@@ -160,11 +161,9 @@ class BaseSVM(KernelParamsMixin, SavedModel):
         if callable(self.kernel) and not isinstance(self.kernel, Kernel | type):
             return _CallableKernel(self.kernel)
         kernel = resolve_kernel(self.kernel)
-        if isinstance(self.kernel, str) and type(kernel) in (Polynomial, Sigmoid):
-            kernel.set_params(gamma=gamma, coef0=self.coef0)
-            if isinstance(kernel, Polynomial):
-                kernel.set_params(degree=self.degree)
-        return kernel
+        given = {"gamma": gamma, "coef0": self.coef0, "degree": self.degree}
+        taken = describe(kernel).facts.takes if isinstance(self.kernel, str) else ()
+        return kernel.set_params(**{name: given[name] for name in taken})
 
     def _read(
         self, X: Any, y: Any, sample_weight: ArrayLike | None, **target: Any
@@ -174,7 +173,7 @@ class BaseSVM(KernelParamsMixin, SavedModel):
         kernel = self._resolve_kernel(1.0)
         has_target = self.__sklearn_tags__().target_tags.required
         objects = None
-        if isinstance(kernel, Kernel) and takes_objects(kernel):
+        if not isinstance(kernel, str) and describe(kernel).takes_objects:
             objects = check_objects(X)
         if objects is not None and objects.ndim == 1:
             # The targets are checked as they would be beside numbers.
@@ -197,12 +196,15 @@ class BaseSVM(KernelParamsMixin, SavedModel):
         self.shape_fit_ = X.shape
         return X, y, check_sample_weight(sample_weight, count_rows(X))
 
-    def _uses_distances(self) -> bool:
-        return isinstance(self.kernel_, Kernel) and uses_distances(self.kernel_)
+    @property
+    def _program(self) -> Program:
+        return describe(_Precomputed(None) if isinstance(self.kernel_, str) else self.kernel_)
 
     def _uses_gamma(self) -> bool:
-        by_name = isinstance(self.kernel, str) and type(self.kernel_) in (Polynomial, Sigmoid)
-        return by_name or self._uses_distances()
+        program = self._program
+        return program.has_width or (
+            isinstance(self.kernel, str) and "gamma" in program.facts.takes
+        )
 
     def _set_kernel(self, gamma: Any, scale: Scale) -> None:
         """Set ``kernel_``, and the number that ``gamma`` stands for."""
@@ -219,7 +221,7 @@ class BaseSVM(KernelParamsMixin, SavedModel):
 
     def _set_gamma(self, gamma: float) -> None:
         self._gamma = gamma
-        if self._uses_gamma() and not self._uses_distances():
+        if self._uses_gamma() and not self._program.has_width:
             self.kernel_ = self._resolve_kernel(gamma)
 
     def _set_checked_kernel(self, gamma: Any, scale: Scale) -> None:
@@ -230,7 +232,7 @@ class BaseSVM(KernelParamsMixin, SavedModel):
         if isinstance(kernel, str):
             kernel = _Precomputed(lambda i, j: X[np.ix_(i, j)])
             rows = np.arange(len(X)).astype(object)
-        if isinstance(kernel, PairwiseKernel) and not weights.all():
+        if not self._program.is_window and not weights.all():
             rows = rows[np.flatnonzero(weights)]
         check_before_use(
             kernel,
@@ -238,27 +240,33 @@ class BaseSVM(KernelParamsMixin, SavedModel):
             dim=rows.shape[1] if rows.ndim == 2 else None,
             policy=self.kernel_check,
             use=type(self).__name__,
-            X=rows if isinstance(kernel, PairwiseKernel) else None,
-            lenient=type(kernel) is _Precomputed,
+            X=None if self._program.is_window else rows,
+            lenient=self._is_precomputed(),
         )
-        if self._uses_distances():
+        if self._program.has_width:
             scale.warn_if_lopsided(self)
 
     def _solver(self, X: Any, weights: Floats) -> tuple[Solver, Frame]:
         """A solver on the training rows' Gram matrix, and how it sees those rows."""
-        occupied = Occupied(X, sees_only_geometry(self.kernel_))
+        program, n_threads = self._program, thread_count(self.n_jobs)
+        occupied = Occupied(X, program.sees_only_geometry)
         X, origin, explicit = occupied.narrow(X), None, None
-        if (expansion := expansion_of(self.kernel_)) is not None:
+        if (expansion := expansion_of(program)) is not None:
             explicit = ExplicitKernel(expansion, X, weights, centred=self._shiftable)
-        if type(self.kernel_) is Linear and self._shiftable and not sparse.issparse(X):
+        if program.formula == "linear" and self._shiftable and not sparse.issparse(X):
             origin = centre(X, np.flatnonzero(weights))
             X = X - origin
-        n_threads = thread_count(self.n_jobs)
-        gram = training_gram(self.kernel_, X, bandwidth_of(self._gamma), self.cache_size, n_threads)
+        if isinstance(self.kernel_, str):
+            gram = given(X, self.cache_size)
+        else:
+            gram = self._bind(X).gram(self.cache_size, n_threads)
         solver = Solver(
             gram, self.tol, self.max_iter, bool(self.shrinking), n_threads, explicit=explicit
         )
         return solver, Frame(origin, occupied.columns, explicit)
+
+    def _bind(self, rows: Any, like: KernelOperator | None = None) -> KernelOperator:
+        return KernelOperator(self._program.kernel, rows, bandwidth_of(self._gamma), like=like)
 
     def _label(self) -> str | None:
         return type(self).__name__ if self.verbose else None
@@ -296,7 +304,7 @@ class BaseSVM(KernelParamsMixin, SavedModel):
                 frame.explicit.monomials.origin,
                 frame.columns,
             )
-            self.intercept_[problems] = model.plain_intercepts(self.kernel_, X.shape[1])
+            self.intercept_[problems] = model.plain_intercepts(self._program, X.shape[1])
             self._explicit = model._asdict()
 
     def _set_report(
@@ -312,18 +320,18 @@ class BaseSVM(KernelParamsMixin, SavedModel):
     def _rebuild(self) -> None:
         coefficients = dense(self.dual_coef_)
         self._coefficients = np.ascontiguousarray(coefficients.T)
-        self._matrix = self._normals = None
+        self._operator = self._normals = None
         vectors = self.support_vectors_
         vectors = sparse.csr_array(vectors) if sparse.issparse(vectors) else vectors
-        self._occupied = Occupied(vectors, sees_only_geometry(self.kernel_))
+        self._occupied = Occupied(vectors, self._program.sees_only_geometry)
         vectors = self._occupied.narrow(vectors)
-        if type(self.kernel_) is Linear:
+        if self._program.formula == "linear":
             if self._shiftable and not sparse.issparse(vectors) and len(vectors):
                 vectors = vectors - vectors.mean(axis=0)  # or a far origin would cancel digits
             normals = self._normals = self._by_problem() @ vectors
             (normals.data if sparse.issparse(normals) else normals).flags.writeable = False
-        elif isinstance(self.kernel_, Kernel):
-            self._matrix = KernelMatrix(self.kernel_, vectors, bandwidth_of(self._gamma))
+        elif not isinstance(self.kernel_, str):
+            self._operator = self._bind(vectors)
 
     def _by_problem(self) -> sparse.csr_array:
         """The coefficients, with a row for each problem and a column for each support vector."""
@@ -348,8 +356,8 @@ class BaseSVM(KernelParamsMixin, SavedModel):
 
     def _expansion(self, X: Any, groups: Indices | None = None) -> Floats:
         """K(X, support vectors) @ coefficients; with ``groups``, apart for each group of them."""
-        if self._matrix is not None:
-            return self._matrix.dot(
+        if self._operator is not None:
+            return self._bind(self._operator.rows, self._operator).dot(
                 self._occupied.narrow(X),
                 self._coefficients,
                 groups=groups,
@@ -372,9 +380,9 @@ class BaseSVM(KernelParamsMixin, SavedModel):
             return by_support(X) + self.intercept_
         model = ExplicitModel(**self._explicit)
         if len(model.problems) == len(self.intercept_):
-            return model.values(self.kernel_, X)
+            return model.values(self._program, X)
         values = by_support(X) + self.intercept_
-        values[:, model.problems] = model.values(self.kernel_, X)
+        values[:, model.problems] = model.values(self._program, X)
         return values
 
     def _values(self, X: Any) -> NDArray[np.float64]:

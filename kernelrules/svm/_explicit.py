@@ -8,23 +8,17 @@ from scipy import sparse
 from .._engine.threads import checkpoint, single_threaded_blas
 from .._solvers.monomials import Expansion, Monomials
 from .._typing import Floats, Indices, Matrix
-from ..kernels import Kernel, Linear, Polynomial
+from ..kernels._program import Program
 from ._occupied import Occupied
 
 #: Features are made for this many values at a time.
 _TILE_VALUES = 1 << 18
 
 
-def expansion_of(kernel: Kernel | str) -> Expansion | None:
+def expansion_of(program: Program) -> Expansion | None:
     """The kernel as a polynomial, if it is one and has real features."""
-    if isinstance(kernel, str):
-        return None
-    inner, _, height = kernel._unscaled()
-    if type(inner) is Linear:
-        return Expansion(height=height)
-    if type(inner) is Polynomial and inner.coef0 >= 0:
-        return Expansion(int(inner.degree), float(inner.gamma), float(inner.coef0), height)
-    return None
+    power = program.power
+    return Expansion(*power, program.height) if power and power[1] >= 0 else None
 
 
 class ExplicitModel(NamedTuple):
@@ -38,15 +32,15 @@ class ExplicitModel(NamedTuple):
     #: Those of `Occupied`, on the training rows.
     columns: Indices | None
 
-    def _monomials(self, kernel: Kernel | str, n_features: int) -> Monomials:
-        expansion = expansion_of(kernel)
+    def _monomials(self, program: Program, n_features: int) -> Monomials:
+        expansion = expansion_of(program)
         assert expansion is not None
         d = n_features if self.columns is None else len(self.columns) + 1
         return Monomials(expansion, d, self.origin)
 
-    def values(self, kernel: Kernel | str, X: Matrix) -> Floats:
+    def values(self, program: Program, X: Matrix) -> Floats:
         """A column for each of the problems."""
-        monomials = self._monomials(kernel, X.shape[1])
+        monomials = self._monomials(program, X.shape[1])
         X = Occupied.given(self.columns, X.shape[1]).narrow(X)
         values, step = (
             np.empty((X.shape[0], len(self.problems))),
@@ -60,9 +54,9 @@ class ExplicitModel(NamedTuple):
                 )
         return values + self.intercepts
 
-    def plain_intercepts(self, kernel: Kernel | str, n_features: int) -> Floats:
+    def plain_intercepts(self, program: Program, n_features: int) -> Floats:
         """The intercepts that go with the kernel itself, whose features have no origin."""
-        return self.intercepts - self.weights @ self._monomials(kernel, n_features).at_origin()
+        return self.intercepts - self.weights @ self._monomials(program, n_features).at_origin()
 
     def put_into(self, coef: Any) -> Any:
         """A copy of a linear kernel's ``coef_``, with these problems' rows in it."""

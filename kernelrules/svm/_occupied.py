@@ -6,18 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from .._typing import Indices
-from ..kernels import Kernel, Linear, Polynomial, RadialKernel, Sigmoid
 
 #: Work on each of this many columns is too little to matter.
 _FEW_COLUMNS = 1 << 14
-
-
-def sees_only_geometry(kernel: Kernel | str) -> bool:
-    """Whether the kernel depends on distances and dot products alone."""
-    return isinstance(kernel, Kernel) and all(
-        isinstance(part, RadialKernel) or type(part) in (Linear, Polynomial, Sigmoid)
-        for part in kernel._leaves()
-    )
 
 
 class Occupied:

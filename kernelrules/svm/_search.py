@@ -21,11 +21,9 @@ from .._solvers.kernel_dual import Solver
 from .._solvers.problem import Problem, Solution
 from .._typing import Floats, Indices
 from .._validation import all_or_nothing, callers_level, check_number, class_weights
-from ..kernels import Linear
 from ._base import check_C
 from ._classifiers import SVC
 from ._docs import with_shared_docs
-from ._gram import serves_all_widths
 from ._pairs import Classes, Pair, PairTable
 from ._scale import Scale
 from ._training import Outcome, bounds, cache_info, run_tasks, total_cache_info, warn_if_unfinished
@@ -242,7 +240,7 @@ class SVCCV(VotingSVM):
 
     def _set_grid(self, scale: Scale) -> None:
         self._set_kernel("scale", scale)
-        unit = scale.gamma() if type(self.kernel_) is Linear else 1.0
+        unit = scale.gamma() if self._program.formula == "linear" else 1.0
         self.Cs_ = _read_grid("Cs", self.Cs, _C_GRID, unit, check_C)
         named = {"scale": self._gamma, "auto": 1 / scale.X.shape[-1]}
 
@@ -320,7 +318,7 @@ class SVCCV(VotingSVM):
             return cache_info(solver.gram)
 
         order = np.argsort(-self.gammas_, kind="stable")
-        shared = serves_all_widths(self.kernel_) and self.gammas_.min() > 0
+        shared = self._bind(X).serves_all_widths and self.gammas_.min() > 0
         cache_infos = [search(batch) for batch in ([order] if shared else order[:, None])]
         warn_if_unfinished(self, outcomes, "fits of the grid")
         return scores, cache_infos

@@ -4,10 +4,10 @@ from scipy import sparse
 from scipy.optimize import minimize
 
 from kernelrules import RadialKernel
+from kernelrules._operator.operator import KernelOperator
 from kernelrules._solvers.kernel_dual import Solver
 from kernelrules._solvers.problem import Problem
 from kernelrules.kernels import Exponential, Gaussian, Linear, Matern32, Matern52, Polynomial
-from kernelrules.svm._gram import training_gram
 
 
 class Cauchy(RadialKernel):
@@ -48,7 +48,7 @@ def violation(K, problem, beta):
 def test_the_optimum_is_scipys(build, rng, monkeypatch, form, small):
     monkeypatch.setattr(Solver, "is_small", lambda *_: small)
     X = rng.normal(size=(24, 2))
-    gram = training_gram(Gaussian(), X, 1.0, 10, 1)
+    gram = KernelOperator(Gaussian(), X, 1.0).gram(10, 1)
     problem = random_problem(rng, gram, len(X), form)
     copies = len(problem.target) // len(X)
     Q = np.tile(Gaussian()._evaluate(X, X), (copies, copies))
@@ -82,7 +82,7 @@ def test_tol_holds_in_float64_on_every_row(build, seed):
     X[: n // 2] += X[: n // 2] ** 2
     rows = sparse.csr_array(X) if rng.random() < 0.4 else X
     tol, cache_size = rng.choice([1e-3, 1e-7]), rng.choice([0.001, 0.3, 100])
-    gram = training_gram(kernel, rows, 0.8, cache_size, 2)
+    gram = KernelOperator(kernel, rows, 0.8).gram(cache_size, 2)
     problem = random_problem(rng, gram, n, form)
     solution = Solver(gram, tol, shrinking=seed % 5 > 0, n_threads=2).solve(problem)
     assert solution.status == "optimal"
@@ -94,7 +94,7 @@ def test_tol_holds_in_float64_on_every_row(build, seed):
 @pytest.mark.parametrize("d", [3, 40, 300])
 def test_float32_scores_are_within_their_bound(build, rng, kernel, d):
     X = rng.normal(size=(800, d)) * rng.lognormal(size=(800, 1)) / np.sqrt(d) / 3 + 1e4
-    gram = training_gram(kernel, X, 1.0, 10, 1)
+    gram = KernelOperator(kernel, X, 1.0).gram(10, 1)
     assert gram.has_single
     columns, K = gram.columns(np.arange(len(X)), True), kernel._evaluate(X, X)
     for start in np.eye(len(X))[:20]:
@@ -106,7 +106,7 @@ def test_float32_scores_are_within_their_bound(build, rng, kernel, d):
 @pytest.mark.parametrize("kernel", KERNELS, ids=repr)
 def test_small_problems_are_solved_together_as_they_are_alone(build, rng, kernel):
     X = rng.normal(size=(150, 3))
-    gram = training_gram(kernel, X, 1.0, 10, 1)
+    gram = KernelOperator(kernel, X, 1.0).gram(10, 1)
     sizes, forms = [2, 150, 33, 64, 150, 8], ["C", "nu", "regression"] * 2
     problems = [random_problem(rng, gram, n, form) for n, form in zip(sizes, forms, strict=True)]
     solver = Solver(gram, 1e-7)
@@ -117,7 +117,7 @@ def test_small_problems_are_solved_together_as_they_are_alone(build, rng, kernel
 
 def test_a_large_C_is_finished_in_float64(rng):
     X = rng.normal(size=(1000, 2))
-    gram = training_gram(Gaussian(), X, 30.0, 10, 1)
+    gram = KernelOperator(Gaussian(), X, 30.0).gram(10, 1)
     problem = random_problem(rng, gram, len(X), "C", C=1e5)
     solution = Solver(gram, 1e-3).solve(problem)
     assert gram.has_single and solution.status == "optimal"
@@ -127,7 +127,7 @@ def test_a_large_C_is_finished_in_float64(rng):
 @pytest.mark.parametrize("form", ["C", "nu", "regression"])
 def test_a_warm_start_may_be_any_point_and_a_good_one_saves_steps(rng, form):
     X = rng.normal(size=(300, 3))
-    gram = training_gram(Gaussian(), X, 1.0, 10, 1)
+    gram = KernelOperator(Gaussian(), X, 1.0).gram(10, 1)
     problem, solver = random_problem(rng, gram, len(X), form), Solver(gram, 1e-5)
     cold = solver.solve(problem)
     assert solver.solve(problem.near(cold.beta)).steps == 0 < cold.steps

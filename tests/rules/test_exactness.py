@@ -130,7 +130,7 @@ def test_wide_rows_through_a_sketch(rng, kernel, h, style):
         with isa.using(build):
             rule = KernelRuleClassifier(kernel=kernel, bandwidth=h).fit(X, y)
             assert_same_rule(rule, Q, expected)
-        assert style == "outliers" or rule._rows.index(rule.bandwidth_, 1)[0]._sketches[0]
+        assert style == "outliers" or rule._rows._last[1].index._sketches[0]
 
 
 @pytest.mark.parametrize("offset", [0, 1e3])

@@ -17,9 +17,8 @@ from kernelrules._engine.reduction import Sums
 from kernelrules._engine.source import Source
 from kernelrules._engine.sweep import Sweep
 from kernelrules._engine.table import Table
-from kernelrules._matrix import KernelMatrix
+from kernelrules._operator.operator import KernelOperator
 from kernelrules.rules._votes import Request
-from kernelrules.svm._gram import training_gram
 
 
 def distances(row, Q, method, dtype=np.float32, h=1.0):
@@ -40,11 +39,7 @@ def quick_votes(rule, Q, distance_error=0.02):
 
 def float32_gram_bounds(kernel, X):
     """The bound on each column of the Gram matrix that an SVM reads; None if that is float64."""
-    return training_gram(kernel, X, 1.0, 1, 1).errors
-
-
-def float32_block(kernel, X):
-    return KernelMatrix(kernel, X).block(X, dtype=np.float32)
+    return KernelOperator(kernel, X, 1.0).gram(1, 1).errors
 
 
 CONTINUOUS = [name for name in PROFILES if name != "uniform"]
@@ -155,13 +150,6 @@ def test_the_bound_on_an_svms_float32_values_covers_the_steepest_slope(rng, kern
     _, fixed, relative = distances(X[0], X, "products")
     r2 = np.linspace(0, 3, 61)[:, None] ** 2
     assert (bounds >= 7 * worst_change(kernel, r2, fixed, relative).max(axis=0)).all()
-
-
-def test_a_float32_block_is_made_in_float64_where_its_bound_is_large(rng):
-    X = rng.normal(size=(90, 3))
-    X[:30] += 2e4
-    expected = np.exp(-squared_distances(X, X, 1))
-    np.testing.assert_allclose(float32_block(get_kernel("gaussian"), X), expected, atol=1e-6)
 
 
 @pytest.fixture(scope="module")

@@ -12,47 +12,28 @@ from scipy import sparse
 
 from .._engine.cache import GramCache, slot_bytes
 from .._engine.gram import Gram
-from .._engine.layout import Layout, check_range
-from .._engine.profile import Callback, Profile
-from .._engine.readers import CallReader, LookupReader, Power, TileReader
+from .._engine.layout import Layout
+from .._engine.profile import Profile
+from .._engine.readers import CallReader, LookupReader, TileReader
 from .._engine.source import Source
 from .._engine.table import Table
-from .._shape import Shape
 from .._typing import Floats, Indices, Matrix
-from ..kernels import Kernel, Linear, Polynomial, RadialKernel, Sigmoid
 from ..kernels._base import count_rows
+from .routes import Route
 
 #: A page holds this many bytes of a row; more when each call to Python has to be paid for.
 _PAGE, _PYTHON_PAGE = 4096, 16384
 _NUMPY_PROFILE_COST, _PYTHON_COST, _LOOKUP_COST = 8.0, 30.0, 0.8
 #: Under this much work for the whole matrix, a float32 copy of the rows does not pay.
 _LEAST_SINGLE_WORK = 3e5
-#: The built-ins that float32 serves, with their steepest slope in r². For all, r²·|slope| < 1/2.
-_SLOPES = {"gaussian": 1.0, "matern32": 1.5, "matern52": 5 / 6}
-#: A float32 profile's own error is a few roundings.
-_PROFILE_ERROR = 1e-6
 #: The largest bounds on a squared distance's error at which each precision is used as it is.
 _SINGLE_ERROR, _DOUBLE_ERROR = 1e-2, 1e-10
 
 
-def training_gram(
-    kernel: Kernel | str, X: Any, bandwidth: float, cache_size: float, n_threads: int
-) -> Gram:
-    """``kernel`` is an object, or "precomputed". ``cache_size`` is in megabytes."""
-    n_rows = count_rows(X)
-    if isinstance(kernel, str):
-        cache = _new_cache(cache_size, n_rows, _PAGE)
-        return Gram(cache, lambda _: LookupReader(cache, X, _LOOKUP_COST), _LOOKUP_COST)
-    if isinstance(kernel, RadialKernel):
-        return _of_distances(Shape(kernel), X, bandwidth, cache_size, n_threads)
-    if type(kernel) in (Linear, Polynomial, Sigmoid):
-        return _of_products(kernel, X, cache_size, n_threads)
-    return _called(lambda i, j: kernel._evaluate(X[i], X[j], bandwidth), n_rows, cache_size)
-
-
-def serves_all_widths(kernel: Kernel | str) -> bool:
-    """Whether a value costs so little, given its distance, that a grid should keep distances."""
-    return isinstance(kernel, RadialKernel) and Shape(kernel).formula is not None
+def given(matrix: Floats, cache_size: float) -> Gram:
+    """Of a precomputed matrix. ``cache_size`` is in megabytes."""
+    cache = _new_cache(cache_size, len(matrix), _PAGE)
+    return Gram(cache, lambda _: LookupReader(cache, matrix, _LOOKUP_COST), _LOOKUP_COST)
 
 
 def _new_cache(cache_size: float, n_rows: int, page_bytes: int) -> GramCache:
@@ -69,9 +50,9 @@ def _new_cache(cache_size: float, n_rows: int, page_bytes: int) -> GramCache:
             n_bytes //= 2
 
 
-def _called(values: Callable[[Indices, Indices], Floats], n_rows: int, cache_size: float) -> Gram:
+def called(values: Callable[[Indices, Indices], Floats], X: Any, cache_size: float) -> Gram:
     """On one thread: such values can depend, in their last digit, on the block's shape."""
-    cache, cost = _new_cache(cache_size, n_rows, _PYTHON_PAGE), _PYTHON_COST
+    cache, cost = _new_cache(cache_size, count_rows(X), _PYTHON_PAGE), _PYTHON_COST
     return Gram(cache, lambda _: CallReader(cache, values, cost), cost, threaded=False)
 
 
@@ -85,15 +66,12 @@ def _cost(source: Source, profile: Profile | None) -> float:
     return cost if profile is None or profile.compiled else cost + _NUMPY_PROFILE_COST
 
 
-def _of_products(kernel: Any, X: Matrix, cache_size: float, n_threads: int) -> Gram:
+def of_products(route: Route, X: Matrix, cache_size: float, n_threads: int) -> Gram:
     table = Table(X)
     method = "sparse products" if sparse.issparse(X) else "products"
     source = Source(table, method, 1.0, dot=True, n_threads=n_threads)
-    profile: Profile | None = None
-    if isinstance(kernel, Polynomial):
-        profile = Power(kernel.gamma, kernel.coef0, kernel.degree)
-    elif isinstance(kernel, Sigmoid):
-        profile = Callback(lambda t, *_: np.tanh(kernel.gamma * t + kernel.coef0))
+    linear = route.program.formula == "linear"
+    profile = None if linear else route.profile(False, X, X, np.ones(1))
     cache, cost = _new_cache(cache_size, table.n, _PAGE), _cost(source, profile)
     return Gram(
         cache,
@@ -103,36 +81,30 @@ def _of_products(kernel: Any, X: Matrix, cache_size: float, n_threads: int) -> G
     )
 
 
-def _of_distances(
-    shape: Shape, X: Matrix, bandwidth: float, cache_size: float, n_threads: int
-) -> Gram:
-    layout = Layout(X, bandwidth * shape.width)
-    check_range(X, layout.bandwidth)
-    table, profile = layout.table, shape.profile(X, X, layout.bandwidth)
-    slope = _SLOPES.get(shape.formula or "")
+def of_distances(route: Route, layout: Layout, cache_size: float, n_threads: int) -> Gram:
+    table, height = layout.table, route.program.height
+    profiles = [route.profile(False, table.matrix, table.matrix, layout.bandwidth)]
+    bounds = route.bounds if route.bounds and route.bounds.is_smooth else None
     double, repairs = layout.source(False, n_threads), False
     # Cancellation matters where the profile is steep, or the rows are many widths apart.
-    if not double.exact and (slope is None or _error_bounds(double)[0].max() > _DOUBLE_ERROR):
+    if not double.exact and (bounds is None or double.errors(table)[0].max() > _DOUBLE_ERROR):
         double, repairs = (double, True) if table.is_sparse else (layout.exact, False)
 
     sources, errors, rounding = [double], None, 0.0
-    if slope and table.n**2 * _cost(double, profile) > _LEAST_SINGLE_WORK:
+    if bounds and table.n**2 * _cost(double, profiles[0]) > _LEAST_SINGLE_WORK:
         single = layout.source(True, n_threads)
-        fixed, relative = _error_bounds(single)
+        fixed, relative = single.errors(table)
         if fixed.max() < _SINGLE_ERROR:
             sources.append(single)
-            errors = 1.1 * shape.height * (slope * fixed + relative / 2 + _PROFILE_ERROR)
+            profiles.append(route.profile(True, table.matrix, table.matrix, layout.bandwidth))
+            errors = height * bounds.of_values(fixed, relative)
             # Roundings mostly cancel: a typical error is far inside its bound.
             rounding = 2**-24 + float(np.median(fixed)) / 200
-    cache = _new_cache(cache_size, table.n, _PAGE if profile.compiled else _PYTHON_PAGE)
+    cache = _new_cache(cache_size, table.n, _PAGE if profiles[-1].compiled else _PYTHON_PAGE)
 
     def make_reader(single: bool) -> TileReader:
-        source = sources[single]
+        source, profile = sources[single], profiles[single]
         return TileReader(cache, source, profile, _cost(source, profile), repairs and not single)
 
-    cost = _cost(sources[-1], profile)
-    return Gram(cache, make_reader, cost, height=shape.height, errors=errors, rounding=rounding)
-
-
-def _error_bounds(source: Source) -> tuple[Floats, Floats]:
-    return source.errors(source.table)
+    cost = _cost(sources[-1], profiles[-1])
+    return Gram(cache, make_reader, cost, height=height, errors=errors, rounding=rounding)

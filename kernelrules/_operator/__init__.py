@@ -1,0 +1,1 @@
+"""From a kernel's `Program` to tiles: the choice of source, precision and pruning."""

@@ -1,0 +1,187 @@
+"""A kernel bound to rows: the one way from a model to the tiles."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from .._engine.gram import Gram
+from .._engine.index import Index
+from .._engine.layout import Layout, check_range
+from .._engine.reduction import Reduction, Store, Sums
+from .._engine.sweep import Sweep
+from .._engine.table import Table
+from .._engine.threads import checkpoint, progress_bar, run_blocks, single_threaded_blas
+from .._typing import Floats, Indices, Matrix
+from ..kernels._base import Kernel, Pairing, count_rows
+from ..kernels._program import describe
+from .gram import called, of_distances, of_products
+from .reducing import Accuracy, Advance, BoundedSums, Count, Tally
+from .routes import Nearest, Route, choose_route
+
+#: A pairwise kernel is called on at most this many queries and rows: 4 MB of values.
+_BLOCK_QUERIES, _BLOCK_ROWS = 256, 2048
+
+
+class KernelOperator:
+    """The values of any kernel, as it is now, against fixed rows.
+
+    Rows are validated: dense, CSR or, for a pairwise kernel, any sequence of objects. `reduce`
+    keeps rows of one of the ``groups`` together. An operator on the same rows, ``like`` this one,
+    lends whatever it has prepared for the same widths. With ``nearest``, the nearest rows take the
+    kernel's place.
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        rows: Any,
+        bandwidth: float | Floats = 1.0,
+        *,
+        groups: NDArray[np.int32] | None = None,
+        like: "KernelOperator | None" = None,
+        nearest: bool = False,
+    ) -> None:
+        self.program, self.rows, self.bandwidth = describe(kernel), rows, bandwidth
+        self.n_rows, self._groups, self._nearest = count_rows(rows), groups, nearest
+        self.widths: Any = bandwidth * self.program.width
+        lends = like is not None and np.array_equal(like.widths, self.widths)
+        self._prepared: dict[Any, Any] = like._prepared if like and lends else {}
+
+    @cached_property
+    def route(self) -> Route:
+        return Nearest() if self._nearest else choose_route(self.program)
+
+    @property
+    def serves_all_widths(self) -> bool:
+        """Whether a value costs so little, given its distance, that a grid keeps distances."""
+        return self.route.has_float32
+
+    def block(self, X: Any, *, n_threads: int = 1) -> Floats:
+        """K(X, rows)."""
+        out = np.empty((count_rows(X), self.n_rows))
+        if not self.program.is_window:
+            self._call(X, lambda i, j, values: out.__setitem__((i, j), values), n_threads, None)
+        elif out.size:
+            self._sweep(X, Store(out), n_threads, None)
+            if self.program.height != 1:
+                out *= self.program.height
+        return out
+
+    def dot(
+        self,
+        X: Any,
+        coefficients: Floats,
+        *,
+        groups: Indices | None = None,
+        n_threads: int = 1,
+        progress: str | None = None,
+    ) -> Floats:
+        """K(X, rows) @ coefficients, in float64.
+
+        With ``groups``, one small integer for each row, there is a product for each group of
+        rows, on a second axis. It costs no more than one, if the groups are sorted.
+        """
+        values = np.ascontiguousarray(coefficients, dtype=np.float64)
+        values = values if values.ndim == 2 else values[:, None]
+        n_groups = 1 if groups is None else int(groups.max(initial=0)) + 1
+        labels = None if groups is None else np.ascontiguousarray(groups, dtype=np.int32)
+        sums = np.zeros((count_rows(X), n_groups, values.shape[1]))
+        if not self.program.is_window:
+
+            def add(asked: slice, taken: slice, block: Floats) -> None:
+                for group in [0] if labels is None else np.unique(labels[taken]):
+                    members = slice(None) if labels is None else labels[taken] == group
+                    sums[asked, group] += block[:, members] @ values[taken][members]
+
+            self._call(X, add, n_threads, progress)
+        elif self.n_rows and sums.size:
+            reduction = Sums(values * self.program.height, labels, n_groups)
+            found = self._sweep(X, reduction, n_threads, progress)
+            sums = found.reshape(sums.shape)
+        sums = sums if np.ndim(coefficients) == 2 else sums[..., 0]
+        return sums[:, 0] if groups is None else sums
+
+    def reduce(
+        self,
+        X: Matrix,
+        tally: Tally,
+        accuracy: Accuracy,
+        n_threads: int,
+        *,
+        multiples: Sequence[float] = (1.0,),
+        keys: Any = None,
+        advance: Advance = None,
+    ) -> BoundedSums:
+        """A tally's sums of ``inner`` for each query, at ``multiples`` of the bandwidth.
+
+        ``keys`` are numbers for the rows and the queries, equal where a row is to be left out.
+        """
+        check_range(X, self.widths)
+        index = self.index(n_threads)
+        return Count(
+            self.route, index, X, tally, accuracy, multiples, keys, n_threads, advance
+        ).run()
+
+    def relative_block(self, X: Matrix, n_threads: int) -> Floats:
+        """K(X, rows), with each query's values in a scale of its own, so that none underflows."""
+        check_range(X, self.widths)
+        index, out = self.index(n_threads), np.zeros((X.shape[0], self.n_rows))
+        route, exact = self.route.fallback or self.route, index.layout.exact
+        profile = route.profile(False, exact.table.matrix, X, self.widths)
+        index.sweep(exact, X, Store(out), [profile], [1], n_threads, repair_edge=True)
+        return index.restore(out)
+
+    def gram(self, cache_size: float, n_threads: int) -> Gram:
+        """K(rows, rows) as the dual solver reads it, with ``cache_size`` megabytes of cache."""
+        if self.program.pairing is Pairing.DISTANCE:
+            return of_distances(self.route, self._layout(False), cache_size, n_threads)
+        if self.program.pairing is Pairing.DOT and self.program.inner is self.program.kernel:
+            return of_products(self.route, self.rows, cache_size, n_threads)
+        kernel, X = self.program.kernel, self.rows
+        return called(lambda i, j: kernel._evaluate(X[i], X[j], self.bandwidth), X, cache_size)
+
+    def index(self, n_threads: int) -> Index:
+        """The rows in the order in which `reduce` takes them."""
+        if "index" not in self._prepared:
+            self._prepared["index"] = Index(self.rows, self.widths, self._groups, n_threads)
+        return self._prepared["index"]
+
+    def _layout(self, as_sparse: bool) -> Layout:
+        if as_sparse not in self._prepared:
+            layout = Layout(sparse.csr_array(self.rows) if as_sparse else self.rows, self.widths)
+            check_range(self.rows, layout.bandwidth)
+            self._prepared[as_sparse] = layout
+        return self._prepared[as_sparse]
+
+    def _sweep(self, X: Matrix, into: Reduction, n_threads: int, progress: str | None) -> Floats:
+        either_sparse = sparse.issparse(X) or sparse.issparse(self.rows)
+        X = sparse.csr_array(X) if either_sparse else X
+        layout = self._layout(either_sparse)
+        check_range(X, layout.bandwidth)
+        source = layout.source(False, n_threads)
+        profile = self.route.profile(False, layout.table.matrix, X, layout.bandwidth)
+        sweep = Sweep(
+            source, Table(X), into, [profile], repair_edge=True, repair_close=not source.exact
+        )
+        with progress_bar(progress, X.shape[0], unit="row") as bar:
+            return sweep.run(None, n_threads, bar.update if progress else None).sums
+
+    def _call(
+        self, X: Any, take: Callable[..., None], n_threads: int, progress: str | None
+    ) -> None:
+        """Give ``take`` each block of a pairwise kernel: its queries, its rows and its values."""
+
+        def work(block: int) -> None:
+            asked = slice(block * _BLOCK_QUERIES, (block + 1) * _BLOCK_QUERIES)
+            for start in range(0, self.n_rows, _BLOCK_ROWS):
+                checkpoint()
+                taken = slice(start, start + _BLOCK_ROWS)
+                values = self.program.kernel._evaluate(X[asked], self.rows[taken], self.bandwidth)
+                take(asked, taken, values)
+
+        with single_threaded_blas():
+            run_blocks(work, -(-count_rows(X) // _BLOCK_QUERIES), n_threads, progress)

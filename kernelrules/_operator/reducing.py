@@ -1,0 +1,185 @@
+"""Sums over the rows, with error bounds. Each query gets the quickest source that will do."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from .._engine.index import Index
+from .._engine.profile import BuiltIn
+from .._engine.reduction import Reduction
+from .._engine.source import Source
+from .._engine.table import Table
+from .._typing import Floats, Indices, Matrix
+from .rounding import LARGEST_ERROR, MARGIN, SUMMING, Pass
+from .routes import Route
+
+#: A share of the votes that cannot change a float64 sum.
+NEGLIGIBLE = 1e-18
+#: Float32 is not tried where a squared distance may err by less than this.
+_FLOAT32_ERROR = 3e-5
+#: The fast method gets this share of the error allowed: its bound would unsettle more queries.
+_FAST_SHARE = 0.05
+#: Laying dense rows out in float64 costs more than it saves on fewer queries than this.
+_FEWEST_QUERIES = 64
+
+Advance = Callable[[int], object] | None
+
+
+class Accuracy(NamedTuple):
+    """What a count may give up for speed. The default is the direct float64 sum."""
+
+    #: How far rounding may move a squared distance near 1.
+    distance_error: float = 0.0
+    #: The share of a query's votes that may be skipped.
+    tolerance: float = NEGLIGIBLE
+    #: Equal distances must give equal values, wherever their rows lie.
+    repeatable: bool = False
+
+
+class Tally(Protocol):
+    """What is added up over the rows, which are in the order of the operator's index."""
+
+    total_weight: float
+    #: Whether float32 has the range for the weights, and whether it even adds them without error.
+    takes_float32: bool
+    counts_exactly: bool
+    #: The relative error that adding up the tiles may bring.
+    drift: float
+
+    def reduction(self, float32: bool, ids: Indices) -> Reduction:
+        """For the queries with these numbers."""
+
+    def totals(self, sums: Floats) -> Floats:
+        """The votes of all rows together."""
+
+
+class BoundedSums(NamedTuple):
+    """The true sums are ``sums * exp(-shifts)``, which could underflow."""
+
+    sums: Floats  #: (query, multiple, sum)
+    shifts: Floats  #: (query, multiple)
+    error_bound: Floats  #: like shifts: on the errors of a query's votes, added over all rows
+
+
+@dataclass(frozen=True)
+class Count:
+    """One call of `KernelOperator.reduce`."""
+
+    route: Route
+    index: Index
+    queries: Matrix
+    tally: Tally
+    accuracy: Accuracy
+    multiples: Sequence[float]
+    keys: Any
+    n_threads: int
+    advance: Advance
+
+    @property
+    def _is_bounded(self) -> bool:
+        """Leave-one-out only compares its sums, and gets no bound."""
+        return len(self.multiples) == 1 and self.keys is None
+
+    def run(self) -> BoundedSums:
+        route, n_queries, total = self.route, self.queries.shape[0], None
+        if route.fallback and not (self._is_bounded or route.bounds):
+            return replace(self, route=route.fallback).run()
+        for source, ids, fixed, relative in self._sources():
+            part = self._sweep(source, ids, fixed, relative)
+            if len(ids) == n_queries:
+                total = part
+                break
+            total = total or BoundedSums(*(np.empty((n_queries, *a.shape[1:])) for a in part))
+            for whole, values in zip(total, part, strict=True):
+                whole[ids] = values
+        assert total is not None
+        for channel, multiple in enumerate(self.multiples if route.fallback else ()):
+            votes = self.tally.totals(total.sums[:, channel])
+            if route.fallback and len(ids := np.flatnonzero(route.are_lost(votes))):
+                again = replace(self, route=route.fallback, multiples=[multiple], advance=None)
+                part = again._sweep(self.index.layout.exact, ids, *np.zeros((2, len(ids))))
+                for whole, values in zip(total, part, strict=True):
+                    whole[ids, channel] = values[:, 0]
+        return total
+
+    def _sources(self) -> Iterator[tuple[Source, Indices, Floats, Floats]]:
+        """Each source with the queries for it, and the bounds on their distances' errors."""
+        route, queries, layout = self.route, self.queries, self.index.layout
+        allowed, left = (
+            min(self.accuracy.distance_error, LARGEST_ERROR),
+            np.arange(queries.shape[0]),
+        )
+        float32 = allowed >= _FLOAT32_ERROR
+        if route.formula == "nearest":  # the least distances are repaired, which takes float64
+            float32, allowed = False, LARGEST_ERROR
+        elif route.formula == "uniform" and allowed > 0:
+            # Distances at the edge are repaired, so all that can round is the weights.
+            float32, allowed = float32 or self.tally.counts_exactly, LARGEST_ERROR
+        float32 = float32 and route.has_float32 and self.tally.takes_float32
+        methods = [(layout.hasty, _FAST_SHARE)] * bool(layout.hasty) + [(layout.method, 1)]
+        for precision, (method, share) in product([True, False] if float32 else [False], methods):
+            few = len(left) < _FEWEST_QUERIES and not (precision or layout.table.is_sparse)
+            if few or not (route.formula or route.bounds) or allowed == 0:
+                break
+            source = layout.source(precision, self.n_threads, method)
+            if source.exact:
+                break
+            asked = queries if len(left) == queries.shape[0] else queries[left]
+            fixed, relative = source.errors(Table(asked), self.n_threads)
+            good = fixed + relative <= share * allowed
+            if good.any():
+                yield source, left[good], fixed[good], relative[good]
+            left = left[~good]
+            if not len(left):
+                return
+        yield layout.exact, left, np.zeros(len(left)), np.zeros(len(left))
+
+    def _sweep(self, source: Source, ids: Indices, fixed: Floats, relative: Floats) -> BoundedSums:
+        route, tally, index, bounded = self.route, self.tally, self.index, self._is_bounded
+        asked = self.queries if len(ids) == self.queries.shape[0] else self.queries[ids]
+        profile = route.profile(source.single, index.layout.table.matrix, asked, index.bandwidth)
+        factors = [multiple**-2 for multiple in self.multiples]
+        profiles, n_multiples = [profile] * len(factors), len(factors)
+        bounds = route.bounds if bounded and not source.exact else None
+        # The votes of a compact kernel say little about their error: count the rows near it too.
+        counted = bounds is not None and profile.edge < np.inf
+        if counted:
+            profiles, factors = [profile, BuiltIn("uniform")], [1, 1 / (MARGIN * profile.edge)]
+        run = partial(
+            index.sweep,
+            source,
+            asked,
+            tally.reduction(source.single, ids),
+            profiles,
+            factors,
+            self.n_threads,
+            self.advance,
+            local=bounded and (source.single or profile.nearest_only or profile.edge < np.inf),
+            tolerance=self.accuracy.tolerance,
+            total_weight=tally.total_weight,
+            row_keys=None if self.keys is None else self.keys[0],
+            query_keys=None if self.keys is None else self.keys[1][ids],
+            repair_edge=bounded and not counted,
+        )
+        sweep = run()
+        if self.accuracy.repeatable and profile.relative and not profile.nearest_only:
+            sweep = run(earlier=sweep)
+        sums, shifts = sweep.sums[:, :n_multiples], sweep.shifts[:, :n_multiples]
+        if not bounded:
+            return BoundedSums(sums, shifts, np.full(shifts.shape, np.inf))
+
+        votes = abs(tally.totals(sums[:, 0]))
+        exact_sums = route.formula == "uniform" and tally.counts_exactly
+        error = votes * (0 if exact_sums else SUMMING[source.single] + tally.drift)
+        if profile.relative or not route.formula:
+            error += 1.1 * self.accuracy.tolerance * votes
+        if bounds is not None:
+            weight = tally.totals(sweep.sums[:, 1]) if counted else tally.total_weight
+            error += bounds.of_votes(
+                Pass(source.single, fixed, relative, sweep.nearest, shifts[:, 0], votes, weight)
+            )
+        return BoundedSums(sums, shifts, error[:, None])

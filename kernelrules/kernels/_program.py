@@ -1,0 +1,103 @@
+"""A kernel as the rest of the package sees it. Nothing above this module tests a kernel's type."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._typing import Floats
+from ._base import Facts, Kernel, Pairing
+
+#: Where a plugin is sampled: 24 radii to each doubling.
+RADII = np.exp2(np.arange(-40 * 24, 40 * 24 + 1) / 24)
+_NO_FACTS = Facts()
+
+
+class Program(NamedTuple):
+    """``kernel`` is ``height * inner.scaled(width)``."""
+
+    kernel: Kernel
+    inner: Any
+    width: float
+    height: float
+    #: What ``inner`` is a function of, and what each of the kernels that it is made from is.
+    pairing: Pairing
+    inputs: frozenset[Pairing]
+    #: What is known of ``inner``, if it is a built-in.
+    facts: Facts
+
+    @property
+    def is_window(self) -> bool:
+        """Whether it depends on the offset between two rows alone, as a kernel rule needs."""
+        return self.pairing in (Pairing.DISTANCE, Pairing.OFFSET)
+
+    @property
+    def has_width(self) -> bool:
+        return bool(self.inputs & {Pairing.DISTANCE, Pairing.OFFSET})
+
+    @property
+    def takes_objects(self) -> bool:
+        """Whether rows may be something other than vectors of numbers."""
+        return self.inputs == {Pairing.OBJECTS}
+
+    @property
+    def sees_only_geometry(self) -> bool:
+        """Whether it depends on distances and dot products alone."""
+        return self.inputs <= {Pairing.DISTANCE, Pairing.DOT}
+
+    @property
+    def formula(self) -> str | None:
+        """The engine's name for the kernel, if it is a built-in as it stands."""
+        return self.facts.formula if self.inner is self.kernel else None
+
+    @property
+    def power(self) -> tuple[int, float, float] | None:
+        """(degree, gamma, coef0), if ``inner`` is the polynomial or the linear kernel."""
+        if self.facts.formula == "power":
+            return int(self.inner.degree), float(self.inner.gamma), float(self.inner.coef0)
+        return (1, 1.0, 0.0) if self.facts.formula == "linear" else None
+
+    def sample(self, method: str) -> Floats:
+        """A radial ``inner``'s ``profile`` or ``log_profile`` at `RADII`."""
+        values = self.inner._call(method, RADII.copy(), shape=RADII.shape, finite=False)
+        return np.where(self.inner._support() >= RADII, values, -np.inf if "log" in method else 0)
+
+    def natural_width(self, n_features: int) -> float:
+        """Where the kernel falls to 1/e of its height: 1 for the built-in kernels."""
+        if self.facts is not _NO_FACTS or not self.is_window:
+            return self.width
+        if self.pairing is Pairing.DISTANCE:
+            values = self.sample("profile")
+        else:
+            points = RADII[::8, None] * np.eye(1, n_features)
+            values = self.inner._matrix(points, np.zeros((1, n_features)), 1.0).repeat(8)
+        values = np.where(np.isfinite(values), values, 0)[: len(RADII)]
+        return self.width * float(RADII[values >= values.max() / np.e][-1:].sum() or 1)
+
+    def reaches(self, distance: float, n_features: int) -> bool:
+        """Whether a window is positive this far out, and declares no end."""
+        if self.pairing is Pairing.DISTANCE and self.inner._support() < np.inf:
+            return False
+        far = distance * np.eye(1, n_features)
+        return bool(self.kernel._matrix(far, 0 * far, 1.0)[0, 0] > 0)
+
+    def at_zero(self, n_features: int) -> float:
+        """The value of ``inner`` at the origin."""
+        origin = np.zeros((1, n_features))
+        return 1.0 if self.facts.formula else float(self.inner._evaluate(origin, origin)[0, 0])
+
+
+def describe(kernel: Kernel) -> Program:
+    """The kernel as it is now. A program is never stored on its kernel, which is pickled."""
+    inner, width, height = kernel._unscaled()
+    inputs = frozenset(map(_pairing, inner._leaves()))
+    return Program(kernel, inner, width, height, _pairing(inner), inputs, _facts(inner))
+
+
+def _facts(kernel: Kernel) -> Facts:
+    """Not those of a base class: a subclass may compute something else."""
+    facts: Facts = vars(type(kernel)).get("_facts", _NO_FACTS)
+    return facts
+
+
+def _pairing(kernel: Kernel) -> Pairing:
+    return _facts(kernel).pairing or kernel._pairing
