@@ -253,19 +253,7 @@ class LandmarkSVC(_LandmarkClassifier):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self.landmarks = landmarks
-        self.kernel = kernel
-        self.sigma = sigma
-        self.selection = selection
-        self.random_state = random_state
-        self.C = C
-        self.penalty = penalty
-        self.class_weight = class_weight
-        self.tol = tol
-        self.max_iter = max_iter
-        self.kernel_check = kernel_check
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+        self._keep_parameters(locals())
 
     @classmethod
     def from_coefficients(
@@ -382,19 +370,7 @@ class KernelLogisticRegression(_LandmarkClassifier):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self.landmarks = landmarks
-        self.kernel = kernel
-        self.sigma = sigma
-        self.selection = selection
-        self.random_state = random_state
-        self.C = C
-        self.penalty = penalty
-        self.class_weight = class_weight
-        self.tol = tol
-        self.max_iter = max_iter
-        self.kernel_check = kernel_check
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+        self._keep_parameters(locals())
 
     def predict_log_proba(self, X: Any) -> Floats:
         """The logarithms of `predict_proba`."""

@@ -74,14 +74,7 @@ class LandmarkFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Landma
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self.landmarks = landmarks
-        self.kernel = kernel
-        self.sigma = sigma
-        self.selection = selection
-        self.random_state = random_state
-        self.kernel_check = kernel_check
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+        self._keep_parameters(locals())
 
     @all_or_nothing
     def fit(

@@ -93,14 +93,7 @@ class KernelRuleClassifier(ClassifierMixin, KernelRule):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self.kernel = kernel
-        self.bandwidth = bandwidth
-        self.empty_window = empty_window
-        self.class_weight = class_weight
-        self.atol = atol
-        self.kernel_check = kernel_check
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+        self._keep_parameters(locals())
 
     @property
     def _estimates(self) -> Estimates:

@@ -84,14 +84,7 @@ class KernelRuleRegressor(RegressorMixin, KernelRule):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self.kernel = kernel
-        self.bandwidth = bandwidth
-        self.degree = degree
-        self.empty_window = empty_window
-        self.atol = atol
-        self.kernel_check = kernel_check
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+        self._keep_parameters(locals())
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

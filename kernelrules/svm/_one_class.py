@@ -67,18 +67,7 @@ class OneClassSVM(OutlierMixin, SingleProblemSVM):
         n_jobs: int | None = None,
         kernel_check: str = "auto",
     ) -> None:
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.tol = tol
-        self.nu = nu
-        self.shrinking = shrinking
-        self.cache_size = cache_size
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
-        self.kernel_check = kernel_check
+        self._keep_parameters(locals())
 
     @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> OneClassSVM:
