@@ -28,8 +28,8 @@ from kernelrules._engine.table cimport Table, aligned, sum_of_squares
 
 # Float32 coordinates are cut off here, so that their squares stay finite.
 cdef double LARGEST_SINGLE = 1e15
-# A distance is recomputed when its error bound is more than this share of it.
-cdef double CLOSE_SINGLE = 2.0 ** -6, CLOSE_DOUBLE = 2.0 ** -36
+# A float64 distance is recomputed when its error bound is more than this share of it.
+cdef double CLOSE = 2.0 ** -36
 cdef Py_ssize_t VALUES_PER_BLOCK = 1 << 18
 
 
@@ -263,10 +263,9 @@ cdef class Panel:
         """Recompute the squared distances that cancellation has left with too few digits."""
         cdef double low[WIDTH]
         cdef double high[WIDTH]
-        cdef double share = CLOSE_SINGLE if self.source.single else CLOSE_DOUBLE
         cdef Py_ssize_t lane
         for lane in range(WIDTH):
-            low[lane], high[lane] = 0, self.fixed_error[lane] / share
+            low[lane], high[lane] = 0, self.fixed_error[lane] / CLOSE
         self.repair(rows, n, tile, low, high, INFINITY)
 
     cdef void repair(

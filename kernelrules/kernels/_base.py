@@ -46,9 +46,6 @@ class Facts(NamedTuple):
     #: That formula's steepest slope against r², or its logarithm's if its support is unbounded.
     #: None if it leaves the origin as steeply as -r does.
     slope: float | None = None
-    #: The least that -log K can be at t is ``t * share - lead``, where its tail is exp(-t).
-    lead: float = 0.0
-    share: float = 1.0
     pairing: Pairing | None = None
     #: The estimator's parameters that it takes when it is given by name.
     takes: tuple[str, ...] = ()

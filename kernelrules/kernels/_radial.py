@@ -10,8 +10,6 @@ from ._base import Facts, RadialKernel
 _FAR = 1e100
 _BOCHNER = "Its Fourier transform is positive in every dimension (Bochner)."
 _MIXTURE = "It is a mixture of Gaussians, so it is Mercer in every dimension (Schoenberg)."
-# 1 + t + t²/3 < exp(1.5 + t/4), so both Matérns lie under exp(1.5 - 3t/4).
-_MATERN_TAIL = 1.5, 0.75
 
 
 @public_in("kernelrules.kernels")
@@ -163,7 +161,7 @@ class Matern32(RadialKernel):
     """
 
     decreasing = True
-    _facts = Facts(_MIXTURE, "matern32", 1.5, *_MATERN_TAIL)
+    _facts = Facts(_MIXTURE, "matern32", slope=1.5)
 
     def profile(self, r: Floats) -> Floats:
         t = np.sqrt(3) * np.minimum(r, _FAR)
@@ -186,7 +184,7 @@ class Matern52(RadialKernel):
     """
 
     decreasing = True
-    _facts = Facts(_MIXTURE, "matern52", 5 / 6, *_MATERN_TAIL)
+    _facts = Facts(_MIXTURE, "matern52", slope=5 / 6)
 
     def profile(self, r: Floats) -> Floats:
         t = np.sqrt(5) * np.minimum(r, _FAR)
