@@ -44,8 +44,6 @@ def _is_arrow_array(values: Any) -> bool:
 
 def is_time(dtype: Any) -> bool:
     """Whether it is a type of dates, times or durations, or of categories that are."""
-    if isinstance(dtype, np.dtype):
-        return dtype.kind in "Mm"
     if _is_from("pyarrow", "DictionaryType", dtype):
         return is_time(dtype.value_type)
     if _is_from("pyarrow", "DataType", dtype):

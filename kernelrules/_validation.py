@@ -28,6 +28,9 @@ from ._typing import Floats, Indices, Matrix
 
 #: Squares of values up to this size, and their sums, fit in a float64.
 LARGEST_VALUE = 1e150
+#: Large sets have 1,000 classes (ImageNet) to about 4,000 (Chinese characters). At the limit an SVM
+#: has 50 million pairs to solve, and 80 kB of coefficients for each row.
+MOST_CLASSES = 10_000
 
 _ROW_FORMAT: dict[str, Any] = {"accept_sparse": "csr", "dtype": np.float64, "order": "C"}
 _Fit = TypeVar("_Fit", bound=Callable[..., Any])
@@ -199,6 +202,16 @@ def encode_classes(y: NDArray[Any]) -> tuple[NDArray[Any], Indices]:
     if y.dtype.kind not in "biuU":
         check_classification_targets(y)
     return classes, labels.astype(np.intp, copy=False)
+
+
+def check_class_count(n_classes: int) -> None:
+    """Raise a ValueError if a model for each class, or each pair of them, is out of reach."""
+    if n_classes > MOST_CLASSES:
+        raise ValueError(
+            f"y has {n_classes:,} classes, and the limit is {MOST_CLASSES:,}. If y is an ID or a "
+            "quantity, pass the column of labels or use a regressor. Otherwise merge rare classes, "
+            "or use KernelRuleClassifier."
+        )
 
 
 def check_sample_weight(sample_weight: ArrayLike | None, n_rows: int) -> Floats:

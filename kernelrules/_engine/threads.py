@@ -10,7 +10,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 from numbers import Integral
 from typing import Any
@@ -101,11 +101,8 @@ def _callers_limits() -> list[int]:
     return [n for library, n in counts.items() if n and n < _USUAL_COUNTS[library]]
 
 
-class _NoBar:
+class _NoBar(AbstractContextManager["_NoBar"]):
     """Stands in for a hidden bar. Even a disabled tqdm starts a thread."""
-
-    def __enter__(self) -> "_NoBar":
-        return self
 
     def __exit__(self, *failure: object) -> None:
         pass

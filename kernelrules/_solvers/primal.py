@@ -13,6 +13,7 @@ import numpy as np
 from scipy import linalg
 
 from .._engine.threads import checkpoint, single_threaded_blas
+from .._sparsity import dense
 from .._typing import Floats, Indices, Matrix
 from .features import ExplicitFeatures, Features, Response, SumsOverflow
 from .linear_dual import KEPT_VALUES, LinearEnd, solve_linear_dual
@@ -36,10 +37,8 @@ _STRETCH = 1e-9
 
 def centre(X: Matrix, rows: Indices) -> Floats:
     """Each column's median on a sample of these rows. A wild cell would carry off a mean."""
-    sample = X[rows[:: 1 + len(rows) // _CENTRE_ROWS]]
-    return np.sort(sample if isinstance(sample, np.ndarray) else sample.toarray(), axis=0)[
-        sample.shape[0] // 2
-    ]
+    sample = dense(X[rows[:: 1 + len(rows) // _CENTRE_ROWS]])
+    return np.sort(sample, axis=0)[len(sample) // 2]
 
 
 @dataclass(frozen=True)

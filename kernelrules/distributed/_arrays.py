@@ -155,8 +155,7 @@ def as_array(values: Any, name: str) -> Any:
 
 def line_up(values: Any, X: da.Array, name: str) -> da.Array:
     """Something with an entry for each row of X, in chunks like X's."""
-    values = as_array(values, name)
-    values = with_sizes(values) if isinstance(values, da.Array) else values
+    values = with_sizes(as_array(values, name))
     if values.ndim not in (1, 2) or len(values) != len(X):
         raise ValueError(f"{name} has shape {values.shape}, but X has {len(X)} rows.")
     chunks = (X.chunks[0], *values.shape[1:])

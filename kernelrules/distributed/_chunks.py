@@ -16,12 +16,7 @@ from .._engine.threads import thread_count
 from .._solvers.shards import LocalShards, Shards
 from .._sparsity import stack_rows
 from .._typing import Floats, Matrix
-from .._validation import (
-    check_rows,
-    check_sample_weight,
-    complete,
-    encode_classes,
-)
+from .._validation import check_rows, check_sample_weight, complete, encode_classes
 from ._arrays import current_client, line_up, read_once, row_chunks, with_sizes
 from ._shards import ClusterShards, waiting
 

@@ -58,7 +58,8 @@ def fewest_distinct(pools: Shards) -> int:
 def every_code(pools: Shards) -> Codes:
     """The codes of all rows, in their order of first appearance."""
     codes, positions = map(np.concatenate, zip(*pools.collect(_appearances), strict=True))
-    return _without_repeats(codes[np.argsort(positions)])
+    codes = codes[np.argsort(positions)]
+    return codes[np.sort(np.unique(codes, return_index=True)[1])]
 
 
 def draw_codes(pools: Shards, count: int, seed: int) -> Codes:
@@ -80,10 +81,6 @@ def fetch_rows(pools: Shards, codes: Codes) -> Any:
     places, parts = zip(*pools.collect(_rows_of, codes), strict=True)
     _, first = np.unique(np.concatenate(places), return_index=True)
     return stack_rows(parts)[first]
-
-
-def _without_repeats(codes: Codes) -> Codes:
-    return codes[np.sort(np.unique(codes, return_index=True)[1])]
 
 
 def _lowest_values(rows: Rows) -> Floats:

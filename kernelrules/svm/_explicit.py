@@ -42,16 +42,13 @@ class ExplicitModel(NamedTuple):
         """A column for each of the problems."""
         monomials = self._monomials(program, X.shape[1])
         X = Occupied.given(self.columns, X.shape[1]).narrow(X)
-        values, step = (
-            np.empty((X.shape[0], len(self.problems))),
-            1 + _TILE_VALUES // monomials.width,
-        )
+        values = np.empty((X.shape[0], len(self.problems)))
+        step = 1 + _TILE_VALUES // monomials.width
         with single_threaded_blas():
             for start in range(0, len(values), step):
                 checkpoint()
-                values[start : start + step] = (
-                    monomials.of(X[start : start + step]) @ self.weights.T
-                )
+                rows = slice(start, start + step)
+                values[rows] = monomials.of(X[rows]) @ self.weights.T
         return values + self.intercepts
 
     def plain_intercepts(self, program: Program, n_features: int) -> Floats:

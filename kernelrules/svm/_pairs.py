@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .._engine.gram import Columns
-from .._engine.threads import run_blocks
 from .._solvers.kernel_dual import Solver
 from .._solvers.problem import Problem, Solution
+from .._solvers.shards import map_blocks
 from .._typing import Floats, Indices
 from ._training import Outcome, fill
 
@@ -61,13 +61,12 @@ class Classes:
         gram = solver.gram
         #: Setting a pair up is most of its time, so threads would only wait for the GIL.
         self.tiny = self.largest**2 * (gram.cost + _SOLVING) < _SETTING_UP
-        self._columns: dict[int, Columns] = {}
-
-        def pack(label: int) -> None:
-            self._columns[label] = solver.columns(members[label], self.largest, raw)
-
         threaded = gram.threaded and 200 * gram.cost * len(rows) > _LEAST_PACKING
-        run_blocks(pack, len(members), solver.n_threads if threaded else 1)
+        self._columns: list[Columns] = map_blocks(
+            lambda label: solver.columns(members[label], self.largest, raw),
+            len(members),
+            solver.n_threads if threaded else 1,
+        )
 
     def pair(self, first: int, second: int) -> Pair:
         n_first, n_second = len(self._columns[first].indices), len(self._columns[second].indices)

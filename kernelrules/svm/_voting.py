@@ -12,13 +12,12 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
-from .._class_count import check_class_count
 from .._engine.threads import single_threaded_blas
 from .._solvers.kernel_dual import Solver
 from .._solvers.problem import Problem, Solution
 from .._solvers.sigmoid import fit_sigmoid
 from .._typing import Floats, Indices
-from .._validation import check_option, class_weights, encode_classes
+from .._validation import check_class_count, check_option, class_weights, encode_classes
 from ..kernels._base import count_rows
 from ._base import BaseSVM, Frame, check_flag
 from ._pairs import Classes, Pair, PairTable
