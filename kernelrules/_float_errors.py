@@ -6,7 +6,6 @@ defaults already.
 """
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from functools import wraps
 from types import FunctionType
 from typing import Any, TypeVar, cast
@@ -17,33 +16,23 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _MARK = "_tolerates_float_errors"
 
 
-def tolerant_state() -> AbstractContextManager[Any]:
-    """The caller's setting, but that underflow is ignored and nothing raises."""
-    modes = np.geterr()
-    if modes["under"] == "ignore" and "raise" not in modes.values():
-        return nullcontext()
-    changes: dict[str, Any] = {kind: "warn" for kind, mode in modes.items() if mode == "raise"}
-    changes["under"] = "ignore"
-    return np.errstate(**changes)
-
-
 def tolerant(function: _Function) -> _Function:
-    """Run a function in the `tolerant_state`."""
+    """Run a function with the caller's setting, but that underflow is ignored and none raises."""
     if hasattr(function, _MARK):
         return function
 
     @wraps(function)
     def run(*args: Any, **kwargs: Any) -> Any:
-        with tolerant_state():
+        modes = np.geterr()
+        if modes["under"] == "ignore" and "raise" not in modes.values():
+            return function(*args, **kwargs)
+        changes: dict[str, Any] = {kind: "warn" for kind, mode in modes.items() if mode == "raise"}
+        changes["under"] = "ignore"
+        with np.errstate(**changes):
             return function(*args, **kwargs)
 
-    return cast(_Function, already_tolerant(run))
-
-
-def already_tolerant(function: _Function) -> _Function:
-    """Mark a function that enters the `tolerant_state` itself."""
-    setattr(function, _MARK, True)
-    return function
+    setattr(run, _MARK, True)
+    return cast(_Function, run)
 
 
 def make_tolerant(cls: type) -> None:

@@ -22,8 +22,6 @@ from ._containers import (
     is_time,
     value_type,
 )
-from ._float_errors import already_tolerant, tolerant_state
-from ._memory_guard import check_fits_in_memory as check_fits_in_memory
 from ._typing import Floats, Indices, Matrix
 
 #: Squares of values up to this size, and their sums, fit in a float64.
@@ -43,13 +41,12 @@ def all_or_nothing(fit: _Fit) -> _Fit:
     def guarded(self: Any, *args: Any, **kwargs: Any) -> Any:
         before = dict(vars(self))
         try:
-            with tolerant_state():
-                return fit(self, *args, **kwargs)
+            return fit(self, *args, **kwargs)
         except BaseException:
             self.__dict__ = before
             raise
 
-    return cast(_Fit, already_tolerant(guarded))
+    return cast(_Fit, guarded)
 
 
 def check_rows(X: Any, *, name: str = "X") -> Matrix:

@@ -5,14 +5,9 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from .._engine.threads import thread_count
+from .._memory_guard import check_fits_in_memory
 from .._typing import Floats
-from .._validation import (
-    check_bandwidth,
-    check_fits_in_memory,
-    check_objects,
-    check_rows,
-    check_same_names,
-)
+from .._validation import check_bandwidth, check_objects, check_rows, check_same_names
 from ..kernels import Kernel
 from ..kernels._base import count_rows
 from ..kernels._program import describe

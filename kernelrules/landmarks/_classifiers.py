@@ -14,13 +14,14 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from .._engine.threads import single_threaded_blas, thread_count
+from .._memory_guard import check_fits_in_memory
 from .._saving import public_in
 from .._solvers.classification import LabelledRows, LinearFit, Problem
 from .._solvers.hinge import fit_hinge
 from .._solvers.newton import fit_logistic
 from .._solvers.shards import LocalShards, Shards
 from .._typing import Floats
-from .._validation import all_or_nothing, check_fits_in_memory, check_number, check_option
+from .._validation import all_or_nothing, callers_level, check_number, check_option
 from ..checks._gate import check_before_use
 from ..kernels._program import describe
 from ..registry import resolve_kernel
@@ -146,7 +147,7 @@ class _LandmarkClassifier(ClassifierMixin, LandmarkEstimator):
                 "directions, so the model ignores the rest. Centre and scale the features, for "
                 "example with StandardScaler.",
                 ConvergenceWarning,
-                stacklevel=4,
+                stacklevel=callers_level(),
             )
 
     def _warn_unless_converged(self, fit: LinearFit) -> None:
@@ -160,7 +161,7 @@ class _LandmarkClassifier(ClassifierMixin, LandmarkEstimator):
             f"{type(self).__name__} did not converge: after {fit.n_iter} steps "
             f"{self._error_name} is {fit.error:.2g}, above tol={self.tol:g}. {cure}",
             ConvergenceWarning,
-            stacklevel=4,
+            stacklevel=callers_level(),
         )
 
 

@@ -11,12 +11,12 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._engine.threads import progress_bar, single_threaded_blas, thread_count
+from .._memory_guard import check_fits_in_memory
 from .._operator.reducing import NEGLIGIBLE, Advance
 from .._saving import SavedModel
 from .._typing import Floats, Mask, Matrix
 from .._validation import (
     check_bandwidth,
-    check_fits_in_memory,
     check_number,
     check_option,
     check_same_names,
