@@ -20,7 +20,7 @@ from ..kernels._base import Kernel, Pairing, count_rows
 from ..kernels._program import describe
 from .gram import called, of_distances, of_products
 from .reducing import Accuracy, Advance, BoundedSums, Count, Tally
-from .routes import Nearest, Route, choose_route
+from .routes import HandWritten, Route, choose_route
 
 #: A pairwise kernel is called on at most this many queries and rows: 4 MB of values.
 _BLOCK_QUERIES, _BLOCK_ROWS = 256, 2048
@@ -53,7 +53,7 @@ class KernelOperator:
 
     @cached_property
     def route(self) -> Route:
-        return Nearest() if self._nearest else choose_route(self.program)
+        return HandWritten(self.program, "nearest") if self._nearest else choose_route(self.program)
 
     @property
     def serves_all_widths(self) -> bool:

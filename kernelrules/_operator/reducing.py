@@ -14,7 +14,7 @@ from .._engine.reduction import Reduction
 from .._engine.source import Source
 from .._engine.table import Table
 from .._typing import Floats, Indices, Matrix
-from .rounding import LARGEST_ERROR, MARGIN, SUMMING, Pass
+from .rounding import LARGEST_ERROR, MARGIN, SUMMING
 from .routes import Route
 
 #: A share of the votes that cannot change a float64 sum.
@@ -25,6 +25,8 @@ _FLOAT32_ERROR = 3e-5
 _FAST_SHARE = 0.05
 #: Laying dense rows out in float64 costs more than it saves on fewer queries than this.
 _FEWEST_QUERIES = 64
+#: Votes below this, from a profile that is not relative, may have lost digits to underflow.
+_UNDERFLOW = 1e-200
 
 Advance = Callable[[int], object] | None
 
@@ -99,7 +101,7 @@ class Count:
         assert total is not None
         for channel, multiple in enumerate(self.multiples if route.fallback else ()):
             votes = self.tally.totals(total.sums[:, channel])
-            if route.fallback and len(ids := np.flatnonzero(route.are_lost(votes))):
+            if route.fallback and len(ids := np.flatnonzero(votes < _UNDERFLOW)):
                 again = replace(self, route=route.fallback, multiples=[multiple], advance=None)
                 part = again._sweep(self.index.layout.exact, ids, *np.zeros((2, len(ids))))
                 for whole, values in zip(total, part, strict=True):
@@ -179,7 +181,5 @@ class Count:
             error += 1.1 * self.accuracy.tolerance * votes
         if bounds is not None:
             weight = tally.totals(sweep.sums[:, 1]) if counted else tally.total_weight
-            error += bounds.of_votes(
-                Pass(source.single, fixed, relative, sweep.nearest, shifts[:, 0], votes, weight)
-            )
+            error += bounds.of_votes(fixed, relative, sweep.nearest, shifts[:, 0], votes, weight)
         return BoundedSums(sums, shifts, error[:, None])

@@ -4,7 +4,6 @@ A computed squared distance r2 is within ``fixed + relative * r2`` of the true o
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -30,32 +29,6 @@ def drift(n_rows: int) -> float:
     return (832 + n_rows / 96) * float(np.finfo(float).eps)
 
 
-class Pass(NamedTuple):
-    """What a sweep found for each query, and how exact its distances were."""
-
-    float32: bool
-    fixed: Floats
-    relative: Floats
-    nearest: Floats
-    shifts: Floats
-    votes: Floats
-    #: Of the rows near a compact kernel's window, and otherwise of all rows.
-    weight: Floats | float
-
-
-class Bounds(Protocol):
-    """Errors are in units of a kernel's ``inner``."""
-
-    #: Whether the slope is bounded at the origin, so that close rows need no extra digits.
-    is_smooth: bool
-
-    def of_votes(self, found: Pass) -> Floats:
-        """For each query, the errors of its votes, added over the rows."""
-
-    def of_values(self, fixed: Floats, relative: Floats) -> Floats:
-        """For each query, the error of any one float32 value of a smooth kernel."""
-
-
 @dataclass(frozen=True)
 class StatedBounds:
     """For a hand-written formula: a continuous compact one, or one with a tail exp(-t)."""
@@ -67,8 +40,9 @@ class StatedBounds:
     def is_smooth(self) -> bool:
         return self.has_tail and self.facts.slope is not None
 
-    def of_votes(self, found: Pass) -> Floats:
-        _, fixed, relative, nearest, shifts, votes, weight = found
+    def of_votes(self, fixed: Floats, relative: Floats, *found: Floats) -> Floats:
+        """The errors of each query's votes, added over the rows."""
+        nearest, shifts, votes, weight = found
         if not self.has_tail:  # Every row near the window errs by slope x error.
             error = fixed + 1.2 * relative
             return self._slope(error, nearest) * error * weight

@@ -7,14 +7,11 @@ import numpy as np
 
 from .._engine.profile import BuiltIn, Callback, Compiled, InNumPy, Profile
 from .._engine.readers import Power
-from .._typing import Floats, Indices, Mask, Matrix
+from .._typing import Floats, Indices, Matrix
 from ..kernels._base import Pairing
 from ..kernels._compiled import addresses
 from ..kernels._program import RADII, Program
-from .rounding import Bounds, StatedBounds
-
-#: Votes below this, from a profile that is not relative, may have lost digits to underflow.
-_UNDERFLOW = 1e-200
+from .rounding import StatedBounds
 
 
 class Route:
@@ -23,7 +20,7 @@ class Route:
     #: The name of the engine's hand-written formula, if it is one.
     formula: str | None = None
     #: What an inexact distance can do to the values.
-    bounds: Bounds | None = None
+    bounds: StatedBounds | None = None
     has_float32 = False
     #: A slower route, which does not lose the votes that this one does.
     fallback: "Route | None" = None
@@ -35,31 +32,14 @@ class Route:
         """For tiles of one precision, between these rows and queries."""
         raise NotImplementedError
 
-    def are_lost(self, votes: Floats) -> Mask:
-        """Which queries' votes are too small to have kept their digits."""
-        return votes < _UNDERFLOW
 
-
-class Nearest(Route):
-    """No kernel: the nearest rows get all the votes."""
-
-    formula = "nearest"
-
-    def __init__(self) -> None:
-        self._profile = BuiltIn("nearest")
-
-    def profile(self, *_: object) -> Profile:
-        return self._profile
-
-
-class _HandWritten(Route):
+class HandWritten(Route):
     has_float32 = True
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, formula: str) -> None:
         super().__init__(program)
-        self.formula = formula = program.facts.formula or ""
-        self._profile = BuiltIn(formula)
-        if formula != "uniform":  # whose one jump is repaired
+        self.formula, self._profile = formula, BuiltIn(formula)
+        if formula not in ("uniform", "nearest"):  # whose one jump is repaired
             self.bounds = StatedBounds(program.facts, self._profile.relative)
 
     def profile(self, *_: object) -> Profile:
@@ -68,9 +48,8 @@ class _HandWritten(Route):
 
 class _OfDots(Route):
     def profile(self, *_: object) -> Profile:
-        if power := self.program.power:
-            return Power(*power[1:], power[0])
-        return Callback(lambda dots, *_: self.program.inner._of_dots(dots))
+        power, inner = self.program.power, self.program.inner
+        return Power(*power[1:], power[0]) if power else Callback(lambda t, *_: inner._of_dots(t))
 
 
 class _Window(Route):
@@ -120,5 +99,6 @@ class _Plugin(Route):
 def choose_route(program: Program) -> Route:
     """The quickest route. A pairwise kernel's has no profile: it is called on blocks of rows."""
     if program.pairing is Pairing.DISTANCE:
-        return (_HandWritten if program.facts.formula else _Plugin)(program)
+        formula = program.facts.formula
+        return HandWritten(program, formula) if formula else _Plugin(program)
     return {Pairing.OFFSET: _Window, Pairing.DOT: _OfDots}.get(program.pairing, Route)(program)

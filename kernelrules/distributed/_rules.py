@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import rules
+from .._operator.reducing import Advance, BoundedSums
 from .._saving import public_in
 from .._solvers.shards import Shards
 from .._typing import Floats, Indices, Matrix
@@ -15,7 +16,7 @@ from .._validation import class_weights
 from ..rules._base import power_of_two
 from ..rules._holdout import Holdout
 from ..rules._training import TrainingSet
-from ..rules._votes import Advance, Request, Summary, Voters, Votes
+from ..rules._votes import Request, Summary, Voters, merge_votes
 from ._chunks import Chunk, Chunks, Place
 from ._queries import DaskQueries
 
@@ -39,8 +40,8 @@ class _ClusterVoters:
 
     def votes(
         self, queries: Matrix, request: Request, n_threads: int, advance: Advance = None
-    ) -> Votes:
-        votes = Votes.merge(self._shards.collect(_votes, queries, request), request)
+    ) -> BoundedSums:
+        votes = merge_votes(self._shards.collect(_votes, queries, request), request)
         if advance is not None:
             advance(queries.shape[0])
         return votes
@@ -54,7 +55,7 @@ def _holdout(shard: _Shard, whole: Summary, quotas: Indices) -> Holdout:
     return shard[0].holdout(whole, quotas)
 
 
-def _votes(shard: _Shard, queries: Matrix, request: Request) -> Votes:
+def _votes(shard: _Shard, queries: Matrix, request: Request) -> BoundedSums:
     rows, n_threads = shard
     return rows.votes(queries, request, n_threads)
 

@@ -235,8 +235,8 @@ class KernelRule(KernelParamsMixin, SavedModel):
             else:
                 votes = self._rows.votes(queries[left], request, n_threads)
                 sums[left] = votes.sums[:, 0]
-            unsettled = ~settled(votes.sums[:, 0], votes.doubt[:, 0])
-            left, doubt = left[unsettled], votes.doubt[unsettled, 0]
+            unsettled = ~settled(votes.sums[:, 0], votes.error_bound[:, 0])
+            left, doubt = left[unsettled], votes.error_bound[unsettled, 0]
             if not len(left):
                 return sums
         assert sums is not None

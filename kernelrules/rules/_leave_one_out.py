@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from .._operator.reducing import Advance
 from .._typing import Floats, Mask
 from ..kernels import Kernel
 from ..kernels._program import describe
 from ._estimates import Estimates
 from ._holdout import Holdout, class_quotas
-from ._votes import Advance, Request, Voters
+from ._votes import Request, Voters
 from ._wild_cells import tame_spread
 
 #: A request's slack and tolerance. A loss is only compared with others, so four digits will do,

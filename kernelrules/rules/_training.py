@@ -9,14 +9,14 @@ from scipy import sparse
 
 from .._engine.distinct import distinct_rows, row_hashes
 from .._operator.operator import KernelOperator
-from .._operator.reducing import Accuracy, Advance
+from .._operator.reducing import Accuracy, Advance, BoundedSums
 from .._sparsity import dense, stack_rows
 from .._spread import extent, mean_and_variance
 from .._typing import Floats, Indices, Mask, Matrix
 from ..kernels import Gaussian
 from ._holdout import Holdout, lowest_hashes
 from ._tally import ArrangedRows, VoteTally
-from ._votes import Request, Summary, Votes, class_totals
+from ._votes import Request, Summary, class_totals
 
 
 class TrainingSet:
@@ -69,7 +69,7 @@ class TrainingSet:
 
     def votes(
         self, queries: Matrix, request: Request, n_threads: int, advance: Advance = None
-    ) -> Votes:
+    ) -> BoundedSums:
         queries, (operator, rows) = self._like_rows(queries), self.prepare(request, n_threads)
         sums, *rest = operator.reduce(
             queries,
@@ -80,7 +80,7 @@ class TrainingSet:
             keys=self._keys(queries, request.leave_out, rows),
             advance=advance,
         )
-        return Votes(sums[..., : self.n_classes] if request.compensated else sums, *rest)
+        return BoundedSums(sums[..., : self.n_classes] if request.compensated else sums, *rest)
 
     def vote_blocks(self, queries: Matrix, request: Request, n_threads: int) -> Floats:
         """Every row's vote at each query, in a scale of the query's own."""

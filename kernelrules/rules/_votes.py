@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from .._operator.reducing import NEGLIGIBLE, Advance
+from .._operator.reducing import NEGLIGIBLE, Advance, BoundedSums
 from .._typing import Floats, Indices, Mask, Matrix
 from ..kernels import Kernel
 from ._holdout import Holdout
@@ -45,28 +45,17 @@ class Request:
     compensated: bool = False
 
 
-@dataclass
-class Votes:
-    """The true sums are ``sums * exp(-shifts)``, which could underflow."""
-
-    sums: Floats  #: (query, multiple, sum)
-    shifts: Floats  #: (query, multiple)
-    doubt: Floats  #: like shifts: bounds the errors of a query's votes, added over all rows
-
-    @staticmethod
-    def merge(parts: Sequence["Votes"], request: Request) -> "Votes":
-        """The votes of several sets of rows together."""
-        shifts = np.min([part.shifts for part in parts], axis=0)
-        total = Votes(np.zeros_like(parts[0].sums), shifts, np.zeros_like(shifts))
-        scaled = []
-        for part in parts:
-            level = part.shifts == shifts
-            gap = np.subtract(shifts, part.shifts, out=np.zeros_like(shifts), where=~level)
-            scale = level * 1.0 if request.kernel is None else np.exp(gap)
-            scaled.append(part.sums * scale[..., None])
-            total.doubt += np.where(np.isinf(part.doubt), 1, scale) * part.doubt
-        total.sums = _add_in_pairs(scaled)
-        return total
+def merge_votes(parts: Sequence[BoundedSums], request: Request) -> BoundedSums:
+    """The votes of several sets of rows together."""
+    shifts = np.min([part.shifts for part in parts], axis=0)
+    scaled, error_bound = [], np.zeros_like(shifts)
+    for part in parts:
+        level = part.shifts == shifts
+        gap = np.subtract(shifts, part.shifts, out=np.zeros_like(shifts), where=~level)
+        scale = level * 1.0 if request.kernel is None else np.exp(gap)
+        scaled.append(part.sums * scale[..., None])
+        error_bound += np.where(np.isinf(part.error_bound), 1, scale) * part.error_bound
+    return BoundedSums(_add_in_pairs(scaled), shifts, error_bound)
 
 
 @dataclass(frozen=True)
@@ -75,7 +64,7 @@ class Summary:
 
     count: float  #: of rows, where a weight above 1 counts as that many
     weight: float
-    sums: Floats  #: as in `Votes`, under a flat kernel
+    sums: Floats  #: as in `Request`, under a flat kernel
     mean: Floats
     variance: Floats
     low: Floats
@@ -113,4 +102,4 @@ class Voters(Protocol):
 
     def votes(
         self, queries: Matrix, request: Request, n_threads: int, advance: Advance = None
-    ) -> Votes: ...
+    ) -> BoundedSums: ...

@@ -95,7 +95,7 @@ def test_screening_errs_by_less_than_its_doubt(build, rng, kernel, d, offset):
     true = reference.kernel_values(Q, X, kernel, h) * weights @ np.eye(2)[y] * np.exp(votes.shifts)
     errors = abs(votes.sums[:, 0] - true).sum(axis=1)
     assert errors.max() > 1e-9  # float32 was used
-    assert (errors <= votes.doubt[:, 0]).all()
+    assert (errors <= votes.error_bound[:, 0]).all()
 
 
 @pytest.mark.parametrize("d", [1, 40])

@@ -34,7 +34,7 @@ def quick_votes(rule, Q, distance_error=0.02):
     """Each query's total vote in a first round that skips nothing, and the bound on its error."""
     votes = rule._rows.votes(Q, Request(rule.kernel_, rule.bandwidth_, (1,), distance_error), 1)
     scale = np.exp(-votes.shifts[:, 0])
-    return votes.sums[:, 0].sum(axis=1) * scale, votes.doubt[:, 0] * scale
+    return votes.sums[:, 0].sum(axis=1) * scale, votes.error_bound[:, 0] * scale
 
 
 def float32_gram_bounds(kernel, X):

@@ -3,8 +3,6 @@
 import math
 import warnings
 
-import math
-
 import numpy as np
 import pytest
 from reference import PROFILES
