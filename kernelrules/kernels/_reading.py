@@ -1,0 +1,51 @@
+"""A radial kernel's profile as a formula, held against the profile itself."""
+
+from typing import Any
+
+import numpy as np
+
+from .._formulas.expression import Builder, Expression
+from .._formulas.tracing import Untraceable, trace
+from ._base import KernelFailure, RadialKernel
+from ._composite import Pair, Scaled
+
+#: Where a trace is replayed: zero, the usual edge, and radii that are no simple fractions.
+_RADII = np.r_[0, 1, np.geomspace(1e-6, 1e6, 60), np.linspace(0, np.pi, 66)[1:]]
+#: The replay does the same operations, so only the last digit of NumPy's functions may differ.
+_REPLAY_ERROR = 1e-14
+
+
+def read_profile(kernel: RadialKernel, cut: bool = False) -> Expression:
+    """The profile's formula, or `Untraceable`. With ``cut`` it is zero beyond each ``support``.
+
+    Sums, products and scalings are read by their structure.
+    """
+    steps = Builder()
+
+    def read(part: Any, r: int) -> int:
+        if isinstance(part, Scaled):
+            inner = read(part.kernel, steps.add("divide", r, steps.number(part.width)))
+            return steps.add("multiply", steps.number(part.height), inner)
+        if isinstance(part, Pair):
+            return steps.add(part._join.__name__, read(part.k1, r), read(part.k2, r))
+        values, support = steps.include(_replayed(part), r), part._support()
+        if not cut or support == np.inf:
+            return values
+        inside = steps.add("less_equal", r, steps.number(support))
+        return steps.add("where", inside, values, steps.number(0))
+
+    return steps.expression(read(kernel, 0))
+
+
+def _replayed(kernel: RadialKernel) -> Expression:
+    expression, r = trace(kernel.profile), _RADII[kernel._support() >= _RADII]
+    try:
+        expected = kernel._call("profile", r.copy(), shape=r.shape, finite=False)
+    except KernelFailure as failure:
+        raise Untraceable(f"it fails on a sample of distances. {failure}") from failure
+    found = expression(r)
+    with np.errstate(all="ignore"):
+        same = (found == expected) | (abs(found - expected) <= _REPLAY_ERROR * abs(expected))
+    if not (same | (np.isnan(found) & np.isnan(expected))).all():
+        raise Untraceable("its trace gives other values than it does")
+    return expression
