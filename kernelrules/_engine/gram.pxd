@@ -24,6 +24,8 @@ cdef class Gram:
     cdef readonly double cost, height, rounding
     cdef readonly const double[::1] errors
     cdef readonly Table linear
+    cdef public Gram term
+    cdef int64_t n_made
     cdef object make_reader
     cdef list readers, idle
 
@@ -37,7 +39,8 @@ cdef class GramView:
     cdef Reader reader
     cdef double factor
     cdef int n_threads
-    cdef double[::1] direction
+    cdef double[::1] direction, spare
+    cdef GramView term
 
     cdef use(self, bint single)
     cdef release(self)
@@ -54,7 +57,9 @@ cdef class GramView:
         self, const Stripe* stripes, const Py_ssize_t* rows, Py_ssize_t n, double* out,
         Py_ssize_t stride,
     ) except -1 nogil
-    cdef void raise_block(self, Py_ssize_t n, double* out, Py_ssize_t stride) noexcept nogil
+    cdef int complete(
+        self, const Py_ssize_t* rows, Py_ssize_t n, double* out, Py_ssize_t stride
+    ) except -1 nogil
     cdef void add_linear(
         self, Columns columns, const Py_ssize_t* rows, const double* weights, Py_ssize_t n,
         double* sums,

@@ -18,6 +18,8 @@ class Gram:
     threaded: bool
     evaluations: int
     misses: int
+    peak_bytes: int
+    term: Gram | None
     def __init__(
         self,
         cache: GramCache,
@@ -29,6 +31,7 @@ class Gram:
         rounding: float = ...,
         linear: Table | None = ...,
         threaded: bool = ...,
+        n_made: int = ...,
     ) -> None: ...
     def diagonal(self, rows: Indices) -> Floats: ...
     def columns(

@@ -72,22 +72,29 @@ cdef class Gram:
     The matrix is ``height`` times what the readers give. With ``errors`` there are float32 values
     too: column j's are within errors[j], and typically within ``rounding`` times the height.
     ``linear`` holds the rows when the values are their dot products. Unless ``threaded``, values
-    are only ever asked for by the calling thread.
+    are only ever asked for by the calling thread. ``n_made`` values were computed in advance.
+
+    A linear ``term`` may be added to the matrix. Its sums cost no pass over pairs of rows.
     """
 
     def __init__(
         self, GramCache cache, make_reader, double cost, *, height=1, errors=None, rounding=0,
-        linear=None, threaded=True,
+        linear=None, threaded=True, n_made=0,
     ):
         self.cache, self.make_reader, self.threaded = cache, make_reader, threaded
         self.has_single, self.errors, self.rounding = errors is not None, errors, rounding
         self.cost, self.height, self.linear = cost, height, linear
-        self.readers, self.idle = [], [[], []]
+        self.readers, self.idle, self.n_made = [], [[], []], n_made
 
     @property
     def evaluations(self):
         """The kernel values computed so far."""
-        return sum([reader.evaluations for reader in self.readers])
+        return self.n_made or sum([reader.evaluations for reader in self.readers])
+
+    @property
+    def peak_bytes(self):
+        """The most memory that kept values have taken."""
+        return self.cache.peak_bytes + 8 * self.n_made
 
     @property
     def misses(self):
@@ -108,7 +115,7 @@ cdef class Gram:
             for r in range(n):
                 values[start + r] = self.height * block[r, r]
         self.put_back(reader)
-        return values.base
+        return values.base if self.term is None else values.base + self.term.diagonal(rows)
 
     cdef Reader take_reader(self, bint single, double factor):
         cdef Reader reader
@@ -154,16 +161,22 @@ cdef class GramView:
         self.gram, self.factor, self.n_threads = gram, factor, n_threads if gram.threaded else 1
         if gram.linear is not None:
             self.direction = np.empty(gram.linear.d)
+        if gram.term is not None:
+            self.term, self.spare = GramView(gram.term, 1, 1), np.empty(0)
 
     cdef use(self, bint single):
         """Work in this precision, until `release` or the next call."""
         self.release()
         self.reader = self.gram.take_reader(single, self.factor)
+        if self.term is not None:
+            self.term.use(False)
 
     cdef release(self):
         if self.reader is not None:
             self.gram.put_back(self.reader)
             self.reader = None
+        if self.term is not None:
+            self.term.release()
 
     cdef double row_cost(self, Columns columns, Py_ssize_t n_in_play) noexcept nogil:
         """The expected time to add a row, when ``n_in_play`` different rows are being added."""
@@ -187,6 +200,7 @@ cdef class GramView:
         memset(sums, 0, columns.n * sizeof(double))
         if self.gram.linear is not None and not columns.whole_rows:
             self.add_linear(columns, rows, weights, n, sums)
+            height = 1
         elif n * cost < (2 * SHORTEST_TASK if self.n_threads > 1 else LONGEST_TASK):
             add_stripes(self.reader, columns, 0, columns.n_stripes, rows, weights, n, sums)
         else:
@@ -199,6 +213,8 @@ cdef class GramView:
                 start += step * batch
         for c in range(columns.n if height != 1 else 0):
             sums[c] *= height
+        if self.term is not None:
+            self.term.add_linear(columns, rows, weights, n, sums)
         return 0
 
     cdef int block(
@@ -207,18 +223,13 @@ cdef class GramView:
     ) except -1 nogil:
         """out = K[rows, rows]. ``places`` says where each of the rows is among ``columns``."""
         cdef Py_ssize_t s, offset = 0
-        cdef Stripe stripe
         if columns.whole_rows:
             for s in range(columns.n_stripes):
                 gather(self.reader, columns.stripes + s, places, offset, rows, n, out, stride)
                 offset += columns.stripes[s].width
-        while offset < n and not columns.whole_rows:
-            s = min(self.reader.page_width, n - offset)
-            stripe = Stripe(rows + offset, s, NULL, 0, False, False)
-            gather(self.reader, &stripe, NULL, offset, rows, n, out, stride)
-            offset += s
-        self.raise_block(n, out, stride)
-        return 0
+        else:
+            compute_block(self.reader, rows, n, out, stride)
+        return self.complete(rows, n, out, stride)
 
     cdef int square(
         self, const Stripe* stripes, const Py_ssize_t* rows, Py_ssize_t n, double* out,
@@ -230,15 +241,29 @@ cdef class GramView:
             gather(self.reader, stripes, NULL, offset, rows, n, out, stride)
             offset += stripes.width
             stripes += 1
-        self.raise_block(n, out, stride)
-        return 0
+        return self.complete(rows, n, out, stride)
 
-    cdef void raise_block(self, Py_ssize_t n, double* out, Py_ssize_t stride) noexcept nogil:
-        """Multiply by the kernel's height."""
+    cdef int complete(
+        self, const Py_ssize_t* rows, Py_ssize_t n, double* out, Py_ssize_t stride
+    ) except -1 nogil:
+        """Multiply a block by the kernel's height, and add the term's."""
         cdef Py_ssize_t r, c
-        for r in range(n if self.gram.height != 1 else 0):
+        cdef double height = self.gram.height
+        for r in range(n if height != 1 else 0):
             for c in range(n):
-                out[r * stride + c] *= self.gram.height
+                out[r * stride + c] *= height
+        if self.term is None or not n:
+            return 0
+        if self.spare.shape[0] < n * n:
+            with gil:
+                self.spare = np.empty(n * n)
+        cdef double* values = &self.spare[0]
+        compute_block(self.term.reader, rows, n, values, n)
+        height = self.term.gram.height
+        for r in range(n):
+            for c in range(n):
+                out[r * stride + c] += height * values[r * n + c]
+        return 0
 
     cdef void add_linear(
         self, Columns columns, const Py_ssize_t* rows, const double* weights, Py_ssize_t n,
@@ -249,7 +274,7 @@ cdef class GramView:
         cdef Py_ssize_t r
         memset(direction, 0, self.gram.linear.d * sizeof(double))
         for r in range(n):
-            add_row(self.gram.linear, rows[r], weights[r], direction)
+            add_row(self.gram.linear, rows[r], self.gram.height * weights[r], direction)
         for r in range(columns.n):
             sums[r] += dot_row(self.gram.linear, columns.rows[r], direction)
 
@@ -296,6 +321,19 @@ cdef add_in_tasks(
         view.gram.put_back(reader)
 
     run_blocks(work, n_tasks, view.n_threads)
+
+
+cdef int compute_block(
+    Reader reader, const Py_ssize_t* rows, Py_ssize_t n, double* out, Py_ssize_t stride
+) except -1 nogil:
+    """out = K[rows, rows], past the cache."""
+    cdef Py_ssize_t offset = 0
+    cdef Stripe stripe
+    while offset < n:
+        stripe = Stripe(rows + offset, min(reader.page_width, n - offset), NULL, 0, False, False)
+        gather(reader, &stripe, NULL, offset, rows, n, out, stride)
+        offset += stripe.width
+    return 0
 
 
 cdef int gather(

@@ -76,6 +76,15 @@ cdef void profile(
         apply_formula(formula, r2, n, scale, least, <vec*> out)
 
 
+cdef uint32_t look_up(
+    const void* grid, double low, double high, const void* r2, int n, double factor, void* s,
+    void* out,
+) noexcept nogil:
+    return kr_look_up(
+        <const real*> grid, low, high, <const real*> r2, n, factor, <real*> s, <real*> out
+    )
+
+
 cdef int call_plugin(
     Plugin function, void* user_data, const void* r2, Py_ssize_t n, double edge, void* out,
     double* spoiled,

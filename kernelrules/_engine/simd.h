@@ -90,6 +90,7 @@ KR_INLINE kr_vec kr_sqrt(kr_vec a) {
 
 #define KR_LANES 1
 typedef kr_real kr_vec;
+typedef kr_word kr_bits;
 
 static inline kr_vec kr_splat(kr_real x) { return x; }
 static inline kr_vec kr_where_le(kr_vec a, kr_vec b, kr_vec x) { return a <= b ? x : 0; }

@@ -15,6 +15,12 @@ cdef extern from "simd.h" nogil:
     void prefetch "kr_prefetch"(const void* address)
     vec scale2 "kr_scale2"(vec x, vec counter)
 
+cdef extern from "lookup.h" nogil:
+    uint32_t kr_look_up(
+        const real* grid, real low, real high, const real* r2, int n, real factor, real* s,
+        real* out,
+    )
+
 
 cdef inline vec exp_minus(vec t) noexcept nogil:
     """exp(-t) for t >= 0, to a few roundings; 0 well before it would be subnormal."""

@@ -273,8 +273,9 @@ cdef class Panel:
         const double* high, double edge,
     ) noexcept nogil:
         cdef bint single = self.source.single
-        # Far enough past the edge that neither float32 nor a square root rounds it back.
+        # Far enough from the edge that neither float32 nor a square root rounds it back.
         cdef double outside = edge * (1 + (2.0 ** -21 if single else 2.0 ** -50)), r2
+        cdef double inside = edge * (1 - 2.0 ** -21) if single else edge
         cdef Py_ssize_t j, lane
         cdef char* line
         if not self.source.stages.any_between(tile, n, low, high):
@@ -286,4 +287,4 @@ cdef class Panel:
             for lane in range(self.count):
                 if low[lane] <= get(line, lane, single) <= high[lane]:
                     r2 = self.distance(lane, rows[j])
-                    put(line, lane, r2 if r2 <= edge else max(r2, outside), single)
+                    put(line, lane, min(r2, inside) if r2 <= edge else max(r2, outside), single)

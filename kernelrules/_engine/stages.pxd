@@ -12,7 +12,7 @@
 #
 # A `void*` points to float or double, as the table says. Per-lane state is always double.
 
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint32_t
 
 cdef enum:
     WIDTH = 32
@@ -69,6 +69,10 @@ ctypedef struct Stages:
     ) noexcept nogil
     void (*profile)(
         Formula formula, const void* tile, Py_ssize_t n, double factor, const double* nearest,
+        void* out,
+    ) noexcept nogil
+    uint32_t (*look_up)(
+        const void* grid, double low, double high, const void* r2, int n, double factor, void* s,
         void* out,
     ) noexcept nogil
     int (*call_plugin)(

@@ -4,7 +4,7 @@ from cpython.pycapsule cimport PyCapsule_New
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.float cimport DBL_MAX, FLT_MAX
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint32_t
 
 from kernelrules._engine.stages cimport *
 
@@ -22,6 +22,7 @@ stages.sift = sift
 stages.minima = minima
 stages.any_between = any_between
 stages.profile = profile
+stages.look_up = look_up
 stages.call_plugin = call_plugin
 stages.roots = roots
 stages.accept = accept

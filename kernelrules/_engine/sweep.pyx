@@ -161,7 +161,9 @@ cdef class Walker:
         if not sweep.profiles[0].compiled:
             self.capacity = max(self.capacity, min(sweep.source.table.n, PYTHON_TILE_ROWS))
         self.line_bytes = WIDTH * (4 if sweep.source.single else 8)
-        self.tracks_nearest = sweep.relative and (sweep.profiles[0].relative or self.n_channels > 1)
+        self.tracks_nearest = sweep.relative and (
+            sweep.profiles[0].relative or self.n_channels > 1 or not sweep.source.exact
+        )
         self.rows = <Py_ssize_t*> aligned(self.memory, self.capacity * sizeof(Py_ssize_t))
         self.kernel = aligned(self.memory, self.capacity * line)
         self.scratch = <double*> aligned(self.memory, sweep.reduction.n_scratch * sizeof(double))

@@ -150,7 +150,8 @@ def _where(name: str, condition: Interval, a: Interval, b: Interval) -> Interval
 
 def _heaviside(name: str, x: Interval, at_zero: Interval) -> Interval:
     zero = Interval(np.float64(0), np.float64(0))
-    return _where(name, _compare("equal", x, zero), at_zero, _compare("greater", x, zero))
+    step = _where(name, _compare("equal", x, zero), at_zero, _compare("greater", x, zero))
+    return step._replace(nan=step.nan | x.nan)
 
 
 _RULES: dict[str, Callable[..., Interval]] = {

@@ -5,6 +5,7 @@ only steer choices between ways that give the same model.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from .._engine.source import Source
 from .._engine.table import Table
 from .._typing import Floats, Indices, Matrix
 from ..kernels._base import count_rows
+from .rounding import Bounds
 from .routes import Route
 
 #: A page holds this many bytes of a row; more when each call to Python has to be paid for.
@@ -26,14 +28,15 @@ _PAGE, _PYTHON_PAGE = 4096, 16384
 _NUMPY_PROFILE_COST, _PYTHON_COST, _LOOKUP_COST = 8.0, 30.0, 0.8
 #: Under this much work for the whole matrix, a float32 copy of the rows does not pay.
 _LEAST_SINGLE_WORK = 3e5
-#: The largest bounds on a squared distance's error at which each precision is used as it is.
+#: The largest bounds on a value's error, as a share of the height, at which each precision is used.
 _SINGLE_ERROR, _DOUBLE_ERROR = 1e-2, 1e-10
 
 
-def given(matrix: Floats, cache_size: float) -> Gram:
-    """Of a precomputed matrix. ``cache_size`` is in megabytes."""
-    cache = _new_cache(cache_size, len(matrix), _PAGE)
-    return Gram(cache, lambda _: LookupReader(cache, matrix, _LOOKUP_COST), _LOOKUP_COST)
+def given(matrix: Floats, cache_size: float, made: bool = False) -> Gram:
+    """Of a whole matrix. ``cache_size`` is in megabytes, and counts one ``made`` here."""
+    cache = _new_cache(cache_size - made * matrix.nbytes / 2**20, len(matrix), _PAGE)
+    reader = partial(LookupReader, cache, matrix, _LOOKUP_COST)
+    return Gram(cache, lambda _: reader(), _LOOKUP_COST, n_made=made * matrix.size)
 
 
 def _new_cache(cache_size: float, n_rows: int, page_bytes: int) -> GramCache:
@@ -70,14 +73,15 @@ def of_products(route: Route, X: Matrix, cache_size: float, n_threads: int) -> G
     table = Table(X)
     method = "sparse products" if sparse.issparse(X) else "products"
     source = Source(table, method, 1.0, dot=True, n_threads=n_threads)
-    linear = route.program.formula == "linear"
+    linear = route.program.facts.formula == "linear"
     profile = None if linear else route.profile(False, X, X, np.ones(1))
     cache, cost = _new_cache(cache_size, table.n, _PAGE), _cost(source, profile)
     return Gram(
         cache,
         lambda _: TileReader(cache, source, profile, cost, False),
         cost,
-        linear=table if profile is None else None,
+        height=route.program.height,
+        linear=table if linear else None,
     )
 
 
@@ -87,19 +91,23 @@ def of_distances(route: Route, layout: Layout, cache_size: float, n_threads: int
     bounds = route.bounds if route.bounds and route.bounds.is_smooth else None
     double, repairs = layout.source(False, n_threads), False
     # Cancellation matters where the profile is steep, or the rows are many widths apart.
-    if not double.exact and (bounds is None or double.errors(table)[0].max() > _DOUBLE_ERROR):
+    if not double.exact and not (bounds and _is_accurate(bounds, double)):
         double, repairs = (double, True) if table.is_sparse else (layout.exact, False)
 
     sources, errors, rounding = [double], None, 0.0
-    if bounds and table.n**2 * _cost(double, profiles[0]) > _LEAST_SINGLE_WORK:
+    if (
+        bounds
+        and route.has_float32
+        and table.n**2 * _cost(double, profiles[0]) > _LEAST_SINGLE_WORK
+    ):
         single = layout.source(True, n_threads)
         fixed, relative = single.errors(table)
-        if fixed.max() < _SINGLE_ERROR:
+        if (found := bounds.of_values(fixed, relative, True)).max() < _SINGLE_ERROR * bounds.height:
             sources.append(single)
             profiles.append(route.profile(True, table.matrix, table.matrix, layout.bandwidth))
-            errors = height * bounds.of_values(fixed, relative)
+            errors = height * found
             # Roundings mostly cancel: a typical error is far inside its bound.
-            rounding = 2**-24 + float(np.median(fixed)) / 200
+            rounding = 2**-24 + float(np.median(fixed)) / bounds.unit / 200
     cache = _new_cache(cache_size, table.n, _PAGE if profiles[-1].compiled else _PYTHON_PAGE)
 
     def make_reader(single: bool) -> TileReader:
@@ -108,3 +116,8 @@ def of_distances(route: Route, layout: Layout, cache_size: float, n_threads: int
 
     cost = _cost(sources[-1], profiles[-1])
     return Gram(cache, make_reader, cost, height=height, errors=errors, rounding=rounding)
+
+
+def _is_accurate(bounds: Bounds, source: Source) -> bool:
+    errors = bounds.of_values(*source.errors(source.table), False)
+    return bool(errors.max() <= _DOUBLE_ERROR * bounds.height)

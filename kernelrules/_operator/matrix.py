@@ -4,7 +4,9 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from .._containers import column_names
 from .._engine.threads import thread_count
+from .._float_errors import tolerant
 from .._memory_guard import check_fits_in_memory
 from .._typing import Floats
 from .._validation import check_bandwidth, check_objects, check_rows, check_same_names
@@ -15,6 +17,7 @@ from ..registry import resolve_kernel
 from .operator import KernelOperator
 
 
+@tolerant
 def gram(
     X: Any,
     Y: Any = None,
@@ -54,7 +57,7 @@ def gram(
     kernel, n_threads = resolve_kernel(kernel), thread_count(n_jobs)
     check = check_objects if describe(kernel).takes_objects else check_rows
     for name, labelled in [("Y", Y), ("bandwidth", bandwidth)]:
-        check_same_names(name, labelled, getattr(X, "columns", None))
+        check_same_names(name, labelled, column_names(X))
     X = check(X, name="X")
     Y = X if Y is None else check(Y, name="Y")
     widths: float | Floats = 1.0
@@ -66,4 +69,4 @@ def gram(
     check_fits_in_memory(
         f"A {n_x:,} x {n_y:,} Gram matrix", 8 * n_x * n_y, "Compute it a few rows of X at a time."
     )
-    return KernelOperator(kernel, Y, widths).block(X, n_threads=n_threads)
+    return KernelOperator(kernel, Y, widths, tabulated=False).block(X, n_threads=n_threads)

@@ -14,7 +14,7 @@ from .._engine.reduction import Reduction
 from .._engine.source import Source
 from .._engine.table import Table
 from .._typing import Floats, Indices, Matrix
-from .rounding import LARGEST_ERROR, MARGIN, SUMMING
+from .rounding import LARGEST_ERROR, MARGIN, SUMMING, Pass
 from .routes import Route
 
 #: A share of the votes that cannot change a float64 sum.
@@ -25,8 +25,6 @@ _FLOAT32_ERROR = 3e-5
 _FAST_SHARE = 0.05
 #: Laying dense rows out in float64 costs more than it saves on fewer queries than this.
 _FEWEST_QUERIES = 64
-#: Votes below this, from a profile that is not relative, may have lost digits to underflow.
-_UNDERFLOW = 1e-200
 
 Advance = Callable[[int], object] | None
 
@@ -88,7 +86,7 @@ class Count:
 
     def run(self) -> BoundedSums:
         route, n_queries, total = self.route, self.queries.shape[0], None
-        if route.fallback and not (self._is_bounded or route.bounds):
+        if route.fallback and route.yields(self.accuracy.distance_error, self._is_bounded):
             return replace(self, route=route.fallback).run()
         for source, ids, fixed, relative in self._sources():
             part = self._sweep(source, ids, fixed, relative)
@@ -99,10 +97,11 @@ class Count:
             for whole, values in zip(total, part, strict=True):
                 whole[ids] = values
         assert total is not None
-        for channel, multiple in enumerate(self.multiples if route.fallback else ()):
+        for channel, multiple in enumerate(self.multiples if route.loses(self._is_bounded) else ()):
             votes = self.tally.totals(total.sums[:, channel])
-            if route.fallback and len(ids := np.flatnonzero(votes < _UNDERFLOW)):
-                again = replace(self, route=route.fallback, multiples=[multiple], advance=None)
+            lost = route.are_lost(votes, self.tally.total_weight, self.accuracy.distance_error)
+            if len(ids := np.flatnonzero(lost)):
+                again = replace(self, route=route.last, multiples=[multiple], advance=None)
                 part = again._sweep(self.index.layout.exact, ids, *np.zeros((2, len(ids))))
                 for whole, values in zip(total, part, strict=True):
                     whole[ids, channel] = values[:, 0]
@@ -121,18 +120,23 @@ class Count:
         elif route.formula == "uniform" and allowed > 0:
             # Distances at the edge are repaired, so all that can round is the weights.
             float32, allowed = float32 or self.tally.counts_exactly, LARGEST_ERROR
+        elif not (route.formula or (route.bounds and route.bounds.is_continuous)):
+            allowed = 0
         float32 = float32 and route.has_float32 and self.tally.takes_float32
+        # Float32 has too little range for a tail that is not relative, and nothing would tell.
+        float32 = float32 and not route.loses(self._is_bounded)
+        unit = route.bounds.unit if route.bounds else 1
         methods = [(layout.hasty, _FAST_SHARE)] * bool(layout.hasty) + [(layout.method, 1)]
         for precision, (method, share) in product([True, False] if float32 else [False], methods):
             few = len(left) < _FEWEST_QUERIES and not (precision or layout.table.is_sparse)
-            if few or not (route.formula or route.bounds) or allowed == 0:
+            if few or allowed == 0:
                 break
             source = layout.source(precision, self.n_threads, method)
             if source.exact:
                 break
             asked = queries if len(left) == queries.shape[0] else queries[left]
             fixed, relative = source.errors(Table(asked), self.n_threads)
-            good = fixed + relative <= share * allowed
+            good = fixed / unit + relative <= share * allowed
             if good.any():
                 yield source, left[good], fixed[good], relative[good]
             left = left[~good]
@@ -146,7 +150,7 @@ class Count:
         profile = route.profile(source.single, index.layout.table.matrix, asked, index.bandwidth)
         factors = [multiple**-2 for multiple in self.multiples]
         profiles, n_multiples = [profile] * len(factors), len(factors)
-        bounds = route.bounds if bounded and not source.exact else None
+        bounds = route.bounds if bounded and not (source.exact and route.formula) else None
         # The votes of a compact kernel say little about their error: count the rows near it too.
         counted = bounds is not None and profile.edge < np.inf
         if counted:
@@ -165,7 +169,7 @@ class Count:
             total_weight=tally.total_weight,
             row_keys=None if self.keys is None else self.keys[0],
             query_keys=None if self.keys is None else self.keys[1][ids],
-            repair_edge=bounded and not counted,
+            repair_edge=bounded and (not counted or bool(bounds and bounds.jumps_at_edge)),
         )
         sweep = run()
         if self.accuracy.repeatable and profile.relative and not profile.nearest_only:
@@ -181,5 +185,7 @@ class Count:
             error += 1.1 * self.accuracy.tolerance * votes
         if bounds is not None:
             weight = tally.totals(sweep.sums[:, 1]) if counted else tally.total_weight
-            error += bounds.of_votes(fixed, relative, sweep.nearest, shifts[:, 0], votes, weight)
+            error += bounds.of_votes(
+                Pass(source.single, votes, weight, fixed, relative, sweep.nearest, shifts[:, 0])
+            )
         return BoundedSums(sums, shifts, error[:, None])

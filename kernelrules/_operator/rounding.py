@@ -3,7 +3,7 @@
 A computed squared distance r2 is within ``fixed + relative * r2`` of the true one.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -29,20 +29,51 @@ def drift(n_rows: int) -> float:
     return (832 + n_rows / 96) * float(np.finfo(float).eps)
 
 
-@dataclass(frozen=True)
+class Pass(NamedTuple):
+    """What a sweep found for each query, and how exact its distances were."""
+
+    float32: bool
+    votes: Floats
+    #: Of the rows near a compact kernel's window, and otherwise of all rows.
+    weight: Floats | float
+    #: Both are zero for the exact source.
+    fixed: Floats
+    relative: Floats
+    nearest: Floats
+    shifts: Floats
+
+
+class Bounds(Protocol):
+    """Errors are in units of a kernel's ``inner``."""
+
+    #: The kernel's size at the origin, and a squared distance within which it falls by little.
+    height: float
+    unit: float
+    #: Whether it has no jump but at its edge, where distances can be repaired; and one there.
+    is_continuous: bool
+    jumps_at_edge: bool
+    #: Whether its slope is bounded, so that close rows need no extra digits.
+    is_smooth: bool
+
+    def of_votes(self, found: Pass) -> Floats:
+        """For each query, the errors of its votes, added over the rows."""
+
+    def of_values(self, fixed: Floats, relative: Floats, float32: bool) -> Floats:
+        """For each query, the error of any one value of a smooth kernel."""
+
+
 class StatedBounds:
     """For a hand-written formula: a continuous compact one, or one with a tail exp(-t)."""
 
-    facts: Facts
-    has_tail: bool
+    height = unit = 1.0
+    is_continuous, jumps_at_edge = True, False
 
-    @property
-    def is_smooth(self) -> bool:
-        return self.has_tail and self.facts.slope is not None
+    def __init__(self, facts: Facts, has_tail: bool) -> None:
+        self.facts, self.has_tail = facts, has_tail
+        self.is_smooth = has_tail and facts.slope is not None
 
-    def of_votes(self, fixed: Floats, relative: Floats, *found: Floats) -> Floats:
-        """The errors of each query's votes, added over the rows."""
-        nearest, shifts, votes, weight = found
+    def of_votes(self, found: Pass) -> Floats:
+        _, votes, weight, fixed, relative, nearest, shifts = found
         if not self.has_tail:  # Every row near the window errs by slope x error.
             error = fixed + 1.2 * relative
             return self._slope(error, nearest) * error * weight
@@ -53,9 +84,9 @@ class StatedBounds:
         # exp(x) - 1 <= 1.1 x while x is small; rows 100 deeper than the mean count for nothing.
         return np.where(share + 100 * relative <= 0.15, 1.1 * share * votes, np.inf)
 
-    def of_values(self, fixed: Floats, relative: Floats) -> Floats:
+    def of_values(self, fixed: Floats, relative: Floats, float32: bool) -> Floats:
         """For all of them, r²·|slope| < 1/2."""
-        return 1.1 * ((self.facts.slope or 0) * fixed + relative / 2 + _FORMULA_ERROR)
+        return 1.1 * ((self.facts.slope or 0) * fixed + relative / 2 + _FORMULA_ERROR * float32)
 
     def _slope(self, error: Floats, nearest: Floats) -> Floats | float:
         if self.facts.slope is not None:

@@ -1,54 +1,87 @@
 """Reports already made, by kernel, parameters and dimension.
 
-A report is filed under the kernel's pickled state. A pickle leaves out code and whatever the code
-reads besides that state, so those values are noted with the report, and it lapses when one changes.
+A traced kernel's report is filed under its formula. Any other's is filed under its pickled state.
+A pickle leaves out code and whatever the code reads besides that state, so those values are noted
+with the report, and it lapses when one changes. Only code that the kernel can reach counts, and
+only a sample of a large value, so that a script's data costs a fit nothing.
 """
 
 import dis
 import hashlib
-import io
 import pickle
 import sys
 from collections.abc import Callable, Hashable, Iterator
 from functools import lru_cache, partial
+from itertools import islice
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from ..kernels import Kernel
+from .._formulas.tracing import Untraceable, trace
+from ..kernels import Kernel, RadialKernel
+from ..kernels._composite import Composite
+from ..kernels._reading import read_profile
 from ._reports import CheckReport
 
 #: Their code does not change while a program runs.
 _LIBRARIES = {"kernelrules", "numpy", "scipy", "sklearn", *sys.stdlib_module_names}
 _CODE = (FunctionType, type, ModuleType, CodeType, np.ufunc)
+#: What the package itself asks of a kernel, or of an object that stands for a function.
+_ENTRIES = {"profile", "window", "pairwise", "support", "decreasing", "__call__"}
+_ENTRIES |= {"log_profile", "compiled_profile"}
+#: Of a variable that code reads, this many items of each array count, and this many bytes in all.
+_SAMPLED_ITEMS, _SAMPLED_BYTES = 1024, 1 << 16
 
 #: Fetches one value as it is now.
 _Reader = Callable[[], Any]
+
+
+class _Digest:
+    """A file for a pickle, which takes no more once it has ``room`` bytes."""
+
+    def __init__(self, room: float) -> None:
+        self.hash, self.room = hashlib.sha256(), room
+
+    def write(self, data: Any) -> None:
+        view = memoryview(data).cast("B")
+        self.hash.update(view[: int(min(self.room, len(view)))])
+        self.room -= len(view)
+        if self.room <= 0:
+            raise EOFError
 
 
 class _Pickler(pickle.Pickler):
     """Sets code aside in ``code``, to be compared by identity: a name can be given to new code."""
 
     code: list[Any]
+    samples: bool
 
-    def persistent_id(self, value: Any) -> int | None:
-        if not isinstance(value, _CODE):
+    def persistent_id(self, value: Any) -> Any:
+        if isinstance(value, _CODE):
+            self.code.append(value)
+            return len(self.code)
+        if not self.samples:
             return None
-        self.code.append(value)
-        return len(self.code)
+        if isinstance(value, np.ndarray) and value.size > _SAMPLED_ITEMS:
+            return value.shape, value.flat[:: -(-value.size // _SAMPLED_ITEMS)]
+        if isinstance(value, list | tuple | dict | set) and len(value) > _SAMPLED_ITEMS:
+            items = value.items() if isinstance(value, dict) else value
+            return len(value), list(islice(items, 16))
+        return None
 
 
-def _fingerprint(value: Any) -> tuple[bytes, tuple[Any, ...]] | None:
+def _fingerprint(value: Any, samples: bool = False) -> tuple[bytes, tuple[Any, ...]] | None:
     """A digest of the value's data, and the code that it holds. None if it cannot be pickled."""
-    stream = io.BytesIO()
-    pickler = _Pickler(stream)
-    pickler.code = []
+    digest = _Digest(_SAMPLED_BYTES if samples else np.inf)
+    pickler = _Pickler(digest)
+    pickler.code, pickler.samples = [], samples
     try:
         pickler.dump(value)
     except Exception:
-        return None
-    return hashlib.sha256(stream.getbuffer()).digest(), tuple(pickler.code)
+        if digest.room > 0:
+            return None
+    return digest.hash.digest(), tuple(pickler.code)
 
 
 def _read(reader: _Reader) -> Any:
@@ -56,7 +89,17 @@ def _read(reader: _Reader) -> Any:
         value = reader()
     except (AttributeError, KeyError, ValueError):  # The last is an empty closure cell.
         return None
-    return (b"", (value,)) if isinstance(value, _CODE) else _fingerprint(value)
+    return (b"", (value,)) if isinstance(value, _CODE) else _fingerprint(value, samples=True)
+
+
+def _attribute_names(code: CodeType) -> Iterator[str]:
+    """With the strings that ``getattr`` might be given."""
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _attribute_names(constant)
+        elif isinstance(constant, str):
+            yield constant
 
 
 def _global_names(code: CodeType) -> Iterator[str]:
@@ -70,20 +113,12 @@ def _package(code: Any) -> str:
     return str(getattr(code, "__module__", "")).partition(".")[0]
 
 
-def _readers(code: Any) -> Iterator[_Reader]:
-    """A class's attributes; or a function's body, defaults, closure and global variables."""
-    if isinstance(code, type):
-        bases = [base for base in code.__mro__ if _package(base) not in _LIBRARIES]
-        names = {name for base in bases for name in vars(base)} - {"_abc_impl"}
-        names = {name for name in names if name == "__call__" or not name.startswith("__")}
-        if issubclass(code, Kernel):  # These may be set on the class later.
-            names |= {"profile", "support", "decreasing", "log_profile", "compiled_profile"}
-        yield from (partial(_member, code, name) for name in names)
-    elif isinstance(code, FunctionType):
-        yield from (partial(getattr, code, name) for name in ("__code__", "__defaults__"))
-        yield from (partial(getattr, cell, "cell_contents") for cell in code.__closure__ or ())
-        space = code.__globals__
-        yield from (partial(space.__getitem__, name) for name in set(_global_names(code.__code__)))
+def _readers(code: FunctionType) -> Iterator[_Reader]:
+    """A function's body, defaults, closure and global variables."""
+    yield from (partial(getattr, code, name) for name in ("__code__", "__defaults__"))
+    yield from (partial(getattr, cell, "cell_contents") for cell in code.__closure__ or ())
+    space = code.__globals__
+    yield from (partial(space.__getitem__, name) for name in set(_global_names(code.__code__)))
 
 
 def _member(cls: type, name: str) -> Any:
@@ -95,16 +130,47 @@ def _surroundings(roots: tuple[Any, ...]) -> list[tuple[_Reader, Any]]:
     """What this code reads, each with its fingerprint. Calls are followed within its packages."""
     packages = set(map(_package, roots)) - _LIBRARIES
     noted, pending, seen = [], list(roots), set()
+    classes, names, members = [], set(_ENTRIES), set()
     while pending:
-        code = pending.pop()
+        code, readers = pending.pop(), []
         if id(code) in seen or _package(code) not in packages:
             continue
         seen.add(id(code))
-        for reader in _readers(code):
+        if isinstance(code, type):
+            classes.append(code)
+        elif isinstance(code, FunctionType):
+            names.update(_attribute_names(code.__code__))
+            readers += _readers(code)
+        # An entry may be set on the class later.
+        wanted = {
+            (c, name) for c in classes for name in names if name in _ENTRIES or hasattr(c, name)
+        }
+        readers += [partial(_member, *member) for member in wanted - members]
+        members |= wanted
+        for reader in readers:
             state = _read(reader)
             noted.append((reader, state))
             pending += state[1] if state else ()
     return noted
+
+
+def _formula(kernel: Kernel) -> Hashable:
+    """All that a check sees of a radial plugin, or None if that cannot be traced."""
+    if not isinstance(kernel, RadialKernel) or isinstance(kernel, Composite):
+        return None
+    if kernel.compiled_profile is not None or "_facts" in vars(type(kernel)):
+        return None
+    try:
+        logs = kernel.log_profile and trace(kernel.log_profile)
+        return (
+            read_profile(kernel),
+            logs,
+            kernel._support(),
+            bool(kernel.decreasing),
+            kernel._label(),
+        )
+    except Untraceable:
+        return None
 
 
 @lru_cache(maxsize=512)
@@ -115,7 +181,8 @@ def _slot(key: Hashable) -> list[tuple[CheckReport, list[tuple[_Reader, Any]]]]:
 def remembered(kernel: Kernel, question: Hashable, check: Callable[[], CheckReport]) -> CheckReport:
     """``check()``, or its earlier result for the same question about an equal kernel."""
     # A plugin pickles by name, so its class is added.
-    state = _fingerprint((kernel, [type(leaf) for leaf in kernel._leaves()]))
+    formula = _formula(kernel)
+    state = (formula, ()) if formula else _fingerprint((kernel, [*map(type, kernel._leaves())]))
     if state is None:
         return check()
     slot = _slot((state, question))

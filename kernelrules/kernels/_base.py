@@ -199,6 +199,10 @@ class Kernel(ABC):
         """The kernels that this one is built from by sums, products and scaling."""
         yield self
 
+    def _terms(self) -> list[Kernel]:
+        """Kernels that add up to this one."""
+        return [self]
+
     def _unscaled(self) -> tuple[Kernel, float, float]:
         """(inner, width, height), such that this kernel is ``height * inner.scaled(width)``."""
         return self, 1.0, 1.0

@@ -69,6 +69,9 @@ class Scaled(Composite):
         inner, width, height = self.kernel._unscaled()
         return inner, width * float(self.width), height * float(self.height)
 
+    def _terms(self) -> list[Kernel]:
+        return [self.height * term.scaled(self.width) for term in self.kernel._terms()]
+
     def _values(self, method: str, at: Floats) -> Floats:
         return self.height * self._ask(self.kernel, method, np.divide(at, self.width))
 
@@ -106,6 +109,9 @@ class Sum(Pair):
     """``k1 + k2``."""
 
     _operation, _join = "sum", np.add
+
+    def _terms(self) -> list[Kernel]:
+        return [*self.k1._terms(), *self.k2._terms()]
 
     def __repr__(self) -> str:
         return f"{self.k1!r} + {self.k2!r}"

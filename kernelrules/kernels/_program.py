@@ -1,11 +1,15 @@
 """A kernel as the rest of the package sees it. Nothing above this module tests a kernel's type."""
 
+from functools import reduce
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._formulas.expression import Expression
 from .._typing import Floats
 from ._base import Facts, Kernel, Pairing
+from ._reading import read_profile
 
 #: Where a plugin is sampled: 24 radii to each doubling.
 RADII = np.exp2(np.arange(-40 * 24, 40 * 24 + 1) / 24)
@@ -55,6 +59,23 @@ class Program(NamedTuple):
         if self.facts.formula == "power":
             return int(self.inner.degree), float(self.inner.gamma), float(self.inner.coef0)
         return (1, 1.0, 0.0) if self.facts.formula == "linear" else None
+
+    def parts(self) -> list[Kernel]:
+        """The two that ``inner`` joins, if it is a pairwise sum or product with a radial part."""
+        mixed = not self.is_window and Pairing.DISTANCE in self.inputs
+        return self.inner._parts() if mixed else []
+
+    def radial_and_linear(self) -> tuple[Kernel, float] | None:
+        """(radial, c), if the kernel is a sum that comes to ``radial + c * Linear()``."""
+        terms = [describe(term) for term in self.kernel._terms()]
+        radial = [term.kernel for term in terms if term.pairing is Pairing.DISTANCE]
+        factors = [term.height for term in terms if term.facts.formula == "linear"]
+        whole = radial and factors and len(radial) + len(factors) == len(terms)
+        return (reduce(add, radial), sum(factors)) if whole else None
+
+    def expression(self) -> Expression:
+        """A radial ``inner``'s formula, which is zero beyond its support; or `Untraceable`."""
+        return read_profile(self.inner, cut=True)
 
     def sample(self, method: str) -> Floats:
         """A radial ``inner``'s ``profile`` or ``log_profile`` at `RADII`."""

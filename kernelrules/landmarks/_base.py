@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._containers import by_rows
 from .._engine.threads import thread_count
-from .._operator.operator import KernelOperator
+from .._operator.operator import KernelOperator, announce
 from .._saving import SavedModel
 from .._solvers.shards import LocalShards, Shards
 from .._spread import warn_if_lopsided
@@ -91,6 +91,7 @@ class LandmarkEstimator(KernelParamsMixin, SavedModel):
 
     def _place_landmarks(self, shards: Shards) -> None:
         """Set ``landmarks_`` and ``sigma_``."""
+        announce(self, self.kernel_)
         self.landmarks_ = self._landmarks(shards)
         if self.sigma != "scale":
             self.sigma_ = float(self.sigma)

@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._engine.threads import progress_bar, single_threaded_blas, thread_count
-from .._memory_guard import check_fits_in_memory
+from .._operator.operator import announce
 from .._operator.reducing import NEGLIGIBLE, Advance
 from .._saving import SavedModel
 from .._typing import Floats, Mask, Matrix
@@ -120,6 +120,7 @@ class KernelRule(KernelParamsMixin, SavedModel):
             )
         use = type(self).__name__
         check_before_use(kernel, "regularity", dim=d, policy=self.kernel_check, use=use)
+        announce(self, kernel)
         self.kernel_ = kernel
 
     def _keep(
@@ -330,6 +331,7 @@ class KernelRule(KernelParamsMixin, SavedModel):
                 f"The vote weights of {X.shape[0]:,} queries",
                 2 * 12 * n_stored / n_done * X.shape[0],  # the blocks, and then the whole
                 "Pass top=, or fewer queries at a time.",
+                held=12 * n_stored,
             )
         self._refuse_empty(n_empty, X.shape[0])
         found = sparse.vstack(blocks, format="csr")

@@ -11,9 +11,10 @@ from sklearn import get_config
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from .._containers import by_rows
 from .._engine.threads import single_threaded_blas, thread_count
 from .._operator.gram import given
-from .._operator.operator import KernelOperator
+from .._operator.operator import KernelOperator, announce
 from .._saving import SavedModel
 from .._solvers.kernel_dual import Solver
 from .._solvers.primal import ExplicitKernel, centre
@@ -34,6 +35,7 @@ from ..kernels._base import count_rows
 from ..kernels._program import Program, describe
 from ..registry import KernelParamsMixin, resolve_kernel
 from ._explicit import ExplicitModel, expansion_of
+from ._function import read_if_needed_whole, whole_matrix
 from ._occupied import Occupied
 from ._scale import Scale
 from ._training import LARGEST_COEFFICIENT, Outcome, cache_info, warn_if_unfinished
@@ -121,6 +123,8 @@ class BaseSVM(KernelParamsMixin, SavedModel):
     _normals: Any
     #: The fields of an `ExplicitModel`. Most models have none, and older pickles lack the name.
     _explicit: dict[str, Any] | None = None
+    #: A function that cannot be called on blocks, and the training rows as they were given.
+    _whole: tuple[Any, Any] | None = None
 
     _rebuilt = ("_coefficients", "_operator", "_normals", "_occupied")
     #: The dual coefficients add up to zero, so a linear model is the same on shifted rows.
@@ -145,6 +149,9 @@ class BaseSVM(KernelParamsMixin, SavedModel):
     def _is_precomputed(self) -> bool:
         return isinstance(self.kernel, str) and self.kernel == "precomputed"
 
+    def _is_function(self) -> bool:
+        return callable(self.kernel) and not isinstance(self.kernel, Kernel | type)
+
     def _check_parameters(self) -> None:
         check_number("degree", self.degree, 0, 2**31, integer=True)
         check_number("coef0", self.coef0)
@@ -156,9 +163,9 @@ class BaseSVM(KernelParamsMixin, SavedModel):
         thread_count(self.n_jobs)
 
     def _resolve_kernel(self, gamma: float) -> Kernel | str:
-        if self._is_precomputed():
+        if self._is_precomputed() or self._whole is not None:
             return "precomputed"
-        if callable(self.kernel) and not isinstance(self.kernel, Kernel | type):
+        if self._is_function():
             return _CallableKernel(self.kernel)
         kernel = resolve_kernel(self.kernel)
         given = {"gamma": gamma, "coef0": self.coef0, "degree": self.degree}
@@ -170,6 +177,9 @@ class BaseSVM(KernelParamsMixin, SavedModel):
     ) -> tuple[Any, Any, Floats]:
         """The training rows, targets and weights, validated. Objects become a 1-d array."""
         self._check_parameters()
+        self._whole = None
+        if self._is_function() and (whole := read_if_needed_whole(self.kernel, X)):
+            self._whole, X = (self.kernel, whole[0]), whole[1]
         kernel = self._resolve_kernel(1.0)
         has_target = self.__sklearn_tags__().target_tags.required
         objects = None
@@ -184,6 +194,7 @@ class BaseSVM(KernelParamsMixin, SavedModel):
             X = validate_rows(self, X, reset=True)
         if objects is not None and objects.ndim == 1:
             X = objects
+        if X.ndim == 1 or self._whole is not None:
             del self.n_features_in_
         if self._is_precomputed():
             if sparse.issparse(X):
@@ -241,8 +252,10 @@ class BaseSVM(KernelParamsMixin, SavedModel):
             policy=self.kernel_check,
             use=type(self).__name__,
             X=None if self._program.is_window else rows,
-            lenient=self._is_precomputed(),
+            lenient=isinstance(self.kernel_, str),
         )
+        if not isinstance(self.kernel_, str):
+            announce(self, self.kernel_)
         if self._program.has_width:
             scale.warn_if_lopsided(self)
 
@@ -285,7 +298,7 @@ class BaseSVM(KernelParamsMixin, SavedModel):
         if not (np.isfinite(dual_coef).all() and np.isfinite(intercept).all()):
             raise ValueError(_TOO_LARGE)
         self.support_ = support.astype(np.int32)
-        vectors = np.empty((0, 0)) if self._is_precomputed() else X[support]
+        vectors = np.empty((0, 0)) if isinstance(self.kernel_, str) else X[support]
         self.support_vectors_ = _as_attribute(vectors)
         self.n_support_ = np.asarray(n_support, dtype=np.int32)
         self.dual_coef_ = _as_attribute(
@@ -339,12 +352,14 @@ class BaseSVM(KernelParamsMixin, SavedModel):
 
     def _read_queries(self, X: Any) -> Any:
         check_is_fitted(self)
+        if self._whole is not None:
+            return whole_matrix(self._whole[0], X, self._whole[1])
         if len(self.shape_fit_) == 1:
             objects = check_objects(X)
             if objects.ndim == 1:
                 return objects
             # Sequences that happen to be of one length.
-            return np.fromiter(list(X), dtype=object, count=count_rows(objects))
+            return np.fromiter(list(by_rows(X)), dtype=object, count=count_rows(objects))
         if isinstance(self.kernel_, str) and sparse.issparse(check_rows(X)):
             raise TypeError(_SPARSE_PRECOMPUTED)
         return validate_rows(self, X, reset=False)

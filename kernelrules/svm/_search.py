@@ -198,7 +198,9 @@ class SVCCV(VotingSVM):
         if not folds:
             raise ValueError("cv gave no splits. A generator can be used only once: pass a list.")
         score = self._scorer(
-            X if frame is None else frame, targets, None if sample_weight is None else weights
+            X if frame is None or self._whole else frame,
+            targets,
+            None if sample_weight is None else weights,
         )
         scores, cache_infos = self._search(X, labels, kept, folds, score)
         self._set_results(scores)

@@ -85,7 +85,7 @@ def cache_info(gram: Gram) -> Bunch:
     return Bunch(
         hits=gram.cache.hits,
         misses=gram.misses,
-        peak_bytes=gram.cache.peak_bytes,
+        peak_bytes=gram.peak_bytes,
         evaluations=gram.evaluations,
     )
 

@@ -1,0 +1,116 @@
+"""Which profiles have a formula, and that the formula is theirs."""
+
+import math
+
+import numpy as np
+import pytest
+from known_kernels import Profile, gauss, plus
+from numpy.testing import assert_allclose
+from scipy import special
+
+from kernelrules import RadialKernel
+from kernelrules._formulas.tracing import Untraceable, trace
+from kernelrules.kernels import Gaussian, Matern32
+from kernelrules.kernels._reading import read_profile
+
+R = np.r_[0, 1, np.random.default_rng(0).exponential(size=500)]
+
+
+def masked(r):
+    out = np.zeros_like(r)
+    inside = r < 1
+    out[inside] = (1 - r[inside]) ** 2
+    out[r > 0.5] *= 3
+    out[~inside & (r < 2)] = 0.25
+    return out
+
+
+def in_place(r):
+    t = r.copy()
+    t *= -2
+    np.exp(t, out=t)
+    t += r
+    return np.divide(t, r, out=np.ones_like(r), where=r > 0)
+
+
+def converted(r):
+    r = np.asarray(r, dtype=float)
+    t = np.array(r)
+    t /= 2
+    return np.exp(-t) + r
+
+
+def swallows(r):
+    try:
+        return gauss(r / r.max())
+    except Exception:
+        return gauss(r)
+
+
+TRACED = [
+    masked,
+    in_place,
+    converted,
+    lambda r: np.piecewise(r, [r < 1, r < 0.5], [lambda x: 1 - x, 7, gauss]),
+    lambda r: np.select([r < 0.5, r < 1], [1.0, 2 - 2 * r], 0.1),
+    lambda r: np.clip(1 - r, 0, None) + (2 - r).clip(max=1) + np.clip(r, 0.2, 0.4),
+    lambda r: (r < 1) + (r < 2),
+    lambda r: (r < 1).astype(float) + (r < 2),
+    lambda r: np.polyval([1, -2, 3], r) + np.polynomial.polynomial.polyval(r, [1, 2]),
+    lambda r: np.nan_to_num(r**1.5 * special.kv(1.5, r), nan=1.25),
+    lambda r: np.sinc(r) * 2.0**-r * np.full_like(r, np.float64(3)),
+]
+
+
+@pytest.mark.parametrize("function", TRACED)
+def test_a_trace_gives_the_functions_values(function):
+    with np.errstate(all="ignore"):
+        assert_allclose(trace(function)(R), function(R.copy()), rtol=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("function", "reason"),
+    [
+        (lambda r: gauss(r) if (r < 5).all() else plus(1 - r), "block's all"),
+        (lambda r: gauss(r / np.max(r)), "max"),
+        (lambda r: gauss(r) if r.size > 1000 else plus(1 - r), "block's size"),
+        (lambda r: gauss(r) * len(r), "length"),
+        (lambda r: gauss(r) if r > 0 else 1, "branches"),
+        (lambda r: np.add.accumulate(r), "whole block"),
+        (lambda r: gauss(r[::-1]), "indexes"),
+        (lambda r: r[r < 1] + r[r < 2], "different masks"),
+        (lambda r: gauss(r.astype(np.float32)), "float32"),
+        (lambda r: np.exp(r < 1), "true and false"),
+        (lambda r: gauss(r * np.ones(3)), "ndarray"),
+        (np.vectorize(math.exp), "plain array"),
+        (lambda r: 1.0, "a value for each r"),
+        (swallows, "block's max"),
+    ],
+)
+def test_what_is_no_formula_is_refused_with_the_reason(function, reason):
+    with pytest.raises(Untraceable, match=reason):
+        trace(function)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda r: gauss(r) if isinstance(r, np.ndarray) else plus(1 - r),
+        lambda r: gauss(r) * np.random.default_rng().random(),
+    ],
+)
+def test_a_trace_is_held_against_the_profile(function):
+    with pytest.raises(Untraceable, match="other values"):
+        read_profile(Profile(function))
+
+
+def test_composites_are_read_by_their_structure():
+    class Box(RadialKernel):
+        support = 0.7
+
+        def profile(self, r):
+            return r <= 1
+
+    kernel = 0.5 * (Box() + Box().scaled(2)) * Matern32().scaled(3) + Gaussian()
+    assert_allclose(read_profile(kernel)(R), kernel.profile(R), rtol=1e-14)
+    assert_allclose(read_profile(Box().scaled(2), cut=True)(R), R <= 1.4)
