@@ -40,7 +40,7 @@ def extensions() -> list[Extension]:
             Extension(
                 ".".join(source.with_suffix("").parts),
                 [source.as_posix()],
-                include_dirs=["kernelrules/_engine"],
+                include_dirs=["kernelrules/_engine/simd"],
                 depends=headers,
                 extra_compile_args=FLAGS + target + checks,
                 extra_link_args=checks,

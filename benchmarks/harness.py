@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 from kernelrules._engine import isa
-from kernelrules._engine.threads import thread_count
+from kernelrules._parallel.threads import thread_count
 
 Result = TypeVar("Result")
 

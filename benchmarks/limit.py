@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from kernelrules._engine import table
-from kernelrules._engine.layout import Layout
-from kernelrules._engine.profile import BuiltIn
-from kernelrules._engine.reduction import Sums
-from kernelrules._engine.sweep import Sweep
-from kernelrules._engine.threads import thread_count
+from kernelrules._engine.tiles import row_view as table
+from kernelrules._engine.tiles.layout import Layout
+from kernelrules._engine.tiles.profile import BuiltIn
+from kernelrules._engine.tiles.reduction import Sums
+from kernelrules._engine.tiles.sweep import Sweep
+from kernelrules._parallel.threads import thread_count
 
 from .harness import Table, agree, best_time
 
@@ -33,7 +33,7 @@ def pair_rate(dtype: type, d: int) -> float:
     n_rows, n_threads = 400_000 // (d + 20), thread_count(None)
     X, queries = np.split(np.random.default_rng(0).normal(size=(n_rows + 4096, d)), [n_rows])
     layout = Layout(X, np.sqrt(d))
-    source = layout.source(dtype is np.float32, n_threads, layout.hasty)
+    source = layout.source(dtype is np.float32, n_threads, layout.fast_method)
     votes, gaussian = Sums(np.ones((n_rows, 1), dtype)), BuiltIn("gaussian")
     seconds, sweep = best_time(
         lambda: Sweep(source, table.Table(queries), votes, [gaussian]).run(None, n_threads)

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from kernelrules import KernelRuleClassifier, RadialKernel, check_mercer, check_regularity
-from kernelrules._typing import Floats
+from kernelrules._data.typing import Floats
 from kernelrules.checks._gate import check_before_use
 from kernelrules.kernels import Kernel
 

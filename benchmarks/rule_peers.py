@@ -12,8 +12,8 @@ from scipy.special import softmax
 from sklearn.neighbors import KernelDensity, RadiusNeighborsClassifier
 from threadpoolctl import threadpool_limits
 
-from kernelrules._engine.threads import thread_count
-from kernelrules._typing import Floats
+from kernelrules._data.typing import Floats
+from kernelrules._parallel.threads import thread_count
 
 from .datasets import Split
 from .harness import peer

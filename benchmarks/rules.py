@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from kernelrules import KernelRuleClassifier
+from kernelrules._data.typing import Floats
 from kernelrules._engine import isa
-from kernelrules._typing import Floats
 
 from . import datasets
 from .datasets import Split

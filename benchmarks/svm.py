@@ -14,7 +14,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.preprocessing import normalize
 
 import kernelrules
-from kernelrules._typing import Floats
+from kernelrules._data.typing import Floats
 
 from . import datasets
 from .datasets import Split

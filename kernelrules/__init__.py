@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec as _find_spec
 
-if _find_spec("kernelrules._engine.sweep") is None:
+if _find_spec("kernelrules._engine.tiles.sweep") is None:
     raise ImportError(
         "kernelrules' compiled modules are not built in this checkout. Build them with "
         "`pip install -e .` in the folder that holds setup.py. If you installed with "

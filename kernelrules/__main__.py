@@ -10,7 +10,7 @@ from typing import Any
 
 from . import __version__
 from ._engine import isa
-from ._engine.threads import thread_count
+from ._parallel.threads import thread_count
 from .checks import check_mercer, check_regularity
 from .kernels import PairwiseKernel
 from .registry import BUILT_IN, get_kernel, installed_plugins

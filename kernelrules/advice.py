@@ -11,12 +11,12 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_X_y
 
-from ._containers import column_names
-from ._float_errors import tolerant
-from ._saving import public_in
-from ._spread import spread
-from ._typing import Matrix
-from ._validation import check_option, check_rows, complete, encode_classes
+from ._data.containers import column_names
+from ._data.float_errors import tolerant
+from ._data.saving import public_in
+from ._data.spread import spread
+from ._data.typing import Matrix
+from ._data.validation import check_option, check_rows, complete, encode_classes
 from .landmarks import KernelLogisticRegression, LandmarkFeatures
 from .svm import SVC, SVR
 

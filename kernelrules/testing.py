@@ -10,9 +10,9 @@ import numpy as np
 from joblib import wrap_non_picklable_objects
 from sklearn.base import clone
 
+from ._data.typing import Floats
+from ._data.validation import check_number
 from ._operator.matrix import gram
-from ._typing import Floats
-from ._validation import check_number
 from .checks import CheckReport, check_mercer, check_regularity
 from .checks._pairwise import as_rows, sample_rows
 from .kernels import Kernel, PairwiseKernel, RadialKernel

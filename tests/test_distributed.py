@@ -302,8 +302,8 @@ def test_shards_survive_being_spilled(data, monkeypatch, name):
     local, remote = twins(name)
     local.fit(X, y)
     monkeypatch.setattr(_rows, "KEPT_BYTES", 0)
-    monkeypatch.setattr("kernelrules._solvers.shards.LocalShards.map", map_through_disk)
-    monkeypatch.setattr("kernelrules._solvers.shards.LocalShards.collect", collect_twice)
+    monkeypatch.setattr("kernelrules._parallel.shards.LocalShards.map", map_through_disk)
+    monkeypatch.setattr("kernelrules._parallel.shards.LocalShards.collect", collect_twice)
     assert_same(local, remote.fit(da.from_array(X), y), X, atol=1e-6)
 
 

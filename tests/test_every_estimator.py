@@ -16,7 +16,7 @@ from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.utils.estimator_checks import check_estimator
 
 import kernelrules
-from kernelrules._saving import FORMAT_VERSION
+from kernelrules._data.saving import FORMAT_VERSION
 from kernelrules.kernels import RadialKernel
 
 ESTIMATORS = [

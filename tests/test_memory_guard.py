@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from kernelrules import _memory_guard
-from kernelrules._memory_guard import check_fits_in_memory
+from kernelrules._data import memory_guard as _memory_guard
+from kernelrules._data.memory_guard import check_fits_in_memory
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these limits are Linux's")
 

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from .cpu import instruction_sets
 
 AVAILABLE = [
-    name for name in instruction_sets() if find_spec(f"{__package__}.builds.float64_{name}")
+    name for name in instruction_sets() if find_spec(f"{__package__}.simd.builds.float64_{name}")
 ]
 
 _current = os.environ.get("KERNELRULES_ISA") or AVAILABLE[-1]
@@ -36,6 +36,6 @@ def using(name: str) -> Iterator[None]:
         _current = before
 
 
-def stages(single: bool) -> object:
+def stages(float32: bool) -> object:
     """A capsule that holds the current build's table of functions (``stages.pxd``)."""
-    return import_module(f"{__package__}.builds.float{32 if single else 64}_{_current}").table
+    return import_module(f"{__package__}.simd.builds.float{32 if float32 else 64}_{_current}").table

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from scipy import special
 
-from .._typing import Floats
+from .._data.typing import Floats
 
 _Value = TypeVar("_Value")
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from numpy.typing import NDArray
 
-from .._typing import Floats, Mask
+from .._data.typing import Floats, Mask
 from .expression import Expression
 from .intervals import Interval
 from .smoothness import DISCS, examine

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from .._typing import Floats
+from .._data.typing import Floats
 from .expression import Expression, Step, evaluate
 from .intervals import Interval, accuracy, enclose
 

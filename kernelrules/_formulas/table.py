@@ -7,7 +7,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from numpy.typing import NDArray
 
-from .._typing import Floats
+from .._data.typing import Floats
 from .expression import Expression
 from .intervals import can_enclose
 from .pieces import N_TERMS, TOLERANCE, cover

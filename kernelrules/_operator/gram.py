@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._engine.cache import GramCache, slot_bytes
-from .._engine.gram import Gram
-from .._engine.layout import Layout
-from .._engine.profile import Profile
-from .._engine.readers import CallReader, LookupReader, TileReader
-from .._engine.source import Source
-from .._engine.table import Table
-from .._typing import Floats, Indices, Matrix
+from .._data.typing import Floats, Indices, Matrix
+from .._engine.gram.cache import GramCache, slot_bytes
+from .._engine.gram.matrix import Gram
+from .._engine.gram.readers import CallReader, LookupReader, TileReader
+from .._engine.tiles.layout import Layout
+from .._engine.tiles.packed_rows import PackedRows
+from .._engine.tiles.profile import Profile
+from .._engine.tiles.row_view import RowView
 from ..kernels._base import count_rows
 from .rounding import Bounds
 from .routes import Route
@@ -27,9 +27,9 @@ from .routes import Route
 _PAGE, _PYTHON_PAGE = 4096, 16384
 _NUMPY_PROFILE_COST, _PYTHON_COST, _LOOKUP_COST = 8.0, 30.0, 0.8
 #: Under this much work for the whole matrix, a float32 copy of the rows does not pay.
-_LEAST_SINGLE_WORK = 3e5
+_LEAST_FLOAT32_WORK = 3e5
 #: The largest bounds on a value's error, as a share of the height, at which each precision is used.
-_SINGLE_ERROR, _DOUBLE_ERROR = 1e-2, 1e-10
+_FLOAT32_ERROR, _FLOAT64_ERROR = 1e-2, 1e-10
 
 
 def given(matrix: Floats, cache_size: float, made: bool = False) -> Gram:
@@ -59,65 +59,67 @@ def called(values: Callable[[Indices, Indices], Floats], X: Any, cache_size: flo
     return Gram(cache, lambda _: CallReader(cache, values, cost), cost, threaded=False)
 
 
-def _cost(source: Source, profile: Profile | None) -> float:
-    table = source.table
+def _cost(source: PackedRows, profile: Profile | None) -> float:
+    view = source.view
     if source.packs_sparse:
-        cost = 0.05 * len(source.arrays["values"]) / table.n
+        cost = 0.05 * len(source.arrays["values"]) / view.n
     else:
-        cost = (0.011 if source.method == "products" else 0.016) * table.d
-    cost = (0.25 + cost) * (1 if source.single else 2.2)
+        cost = (0.011 if source.method == "products" else 0.016) * view.d
+    cost = (0.25 + cost) * (1 if source.float32 else 2.2)
     return cost if profile is None or profile.compiled else cost + _NUMPY_PROFILE_COST
 
 
 def of_products(route: Route, X: Matrix, cache_size: float, n_threads: int) -> Gram:
-    table = Table(X)
+    view = RowView(X)
     method = "sparse products" if sparse.issparse(X) else "products"
-    source = Source(table, method, 1.0, dot=True, n_threads=n_threads)
+    source = PackedRows(view, method, 1.0, dot=True, n_threads=n_threads)
     linear = route.program.facts.formula == "linear"
     profile = None if linear else route.profile(False, X, X, np.ones(1))
-    cache, cost = _new_cache(cache_size, table.n, _PAGE), _cost(source, profile)
+    cache, cost = _new_cache(cache_size, view.n, _PAGE), _cost(source, profile)
     return Gram(
         cache,
         lambda _: TileReader(cache, source, profile, cost, False),
         cost,
         height=route.program.height,
-        linear=table if linear else None,
+        linear=view if linear else None,
     )
 
 
 def of_distances(route: Route, layout: Layout, cache_size: float, n_threads: int) -> Gram:
-    table, height = layout.table, route.program.height
-    profiles = [route.profile(False, table.matrix, table.matrix, layout.bandwidth)]
+    view, height = layout.view, route.program.height
+    profiles = [route.profile(False, view.matrix, view.matrix, layout.bandwidth)]
     bounds = route.bounds if route.bounds and route.bounds.is_smooth else None
     double, repairs = layout.source(False, n_threads), False
     # Cancellation matters where the profile is steep, or the rows are many widths apart.
     if not double.exact and not (bounds and _is_accurate(bounds, double)):
-        double, repairs = (double, True) if table.is_sparse else (layout.exact, False)
+        double, repairs = (double, True) if view.is_sparse else (layout.exact, False)
 
     sources, errors, rounding = [double], None, 0.0
     if (
         bounds
         and route.has_float32
-        and table.n**2 * _cost(double, profiles[0]) > _LEAST_SINGLE_WORK
+        and view.n**2 * _cost(double, profiles[0]) > _LEAST_FLOAT32_WORK
     ):
-        single = layout.source(True, n_threads)
-        fixed, relative = single.errors(table)
-        if (found := bounds.of_values(fixed, relative, True)).max() < _SINGLE_ERROR * bounds.height:
-            sources.append(single)
-            profiles.append(route.profile(True, table.matrix, table.matrix, layout.bandwidth))
+        float32 = layout.source(True, n_threads)
+        fixed, relative = float32.errors(view)
+        if (
+            found := bounds.of_values(fixed, relative, True)
+        ).max() < _FLOAT32_ERROR * bounds.height:
+            sources.append(float32)
+            profiles.append(route.profile(True, view.matrix, view.matrix, layout.bandwidth))
             errors = height * found
             # Roundings mostly cancel: a typical error is far inside its bound.
             rounding = 2**-24 + float(np.median(fixed)) / bounds.unit / 200
-    cache = _new_cache(cache_size, table.n, _PAGE if profiles[-1].compiled else _PYTHON_PAGE)
+    cache = _new_cache(cache_size, view.n, _PAGE if profiles[-1].compiled else _PYTHON_PAGE)
 
-    def make_reader(single: bool) -> TileReader:
-        source, profile = sources[single], profiles[single]
-        return TileReader(cache, source, profile, _cost(source, profile), repairs and not single)
+    def make_reader(float32: bool) -> TileReader:
+        source, profile = sources[float32], profiles[float32]
+        return TileReader(cache, source, profile, _cost(source, profile), repairs and not float32)
 
     cost = _cost(sources[-1], profiles[-1])
     return Gram(cache, make_reader, cost, height=height, errors=errors, rounding=rounding)
 
 
-def _is_accurate(bounds: Bounds, source: Source) -> bool:
-    errors = bounds.of_values(*source.errors(source.table), False)
-    return bool(errors.max() <= _DOUBLE_ERROR * bounds.height)
+def _is_accurate(bounds: Bounds, source: PackedRows) -> bool:
+    errors = bounds.of_values(*source.errors(source.view), False)
+    return bool(errors.max() <= _FLOAT64_ERROR * bounds.height)

@@ -4,12 +4,12 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from .._containers import column_names
-from .._engine.threads import thread_count
-from .._float_errors import tolerant
-from .._memory_guard import check_fits_in_memory
-from .._typing import Floats
-from .._validation import check_bandwidth, check_objects, check_rows, check_same_names
+from .._data.containers import column_names
+from .._data.float_errors import tolerant
+from .._data.memory_guard import check_fits_in_memory
+from .._data.typing import Floats
+from .._data.validation import check_bandwidth, check_objects, check_rows, check_same_names
+from .._parallel.threads import thread_count
 from ..kernels import Kernel
 from ..kernels._base import count_rows
 from ..kernels._program import describe

@@ -10,15 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .._engine.gram import Gram
-from .._engine.index import Index
-from .._engine.layout import Layout, check_range
-from .._engine.reduction import Reduction, Store, Sums
-from .._engine.sweep import Sweep
-from .._engine.table import Table
-from .._engine.threads import checkpoint, progress_bar, run_blocks, single_threaded_blas
-from .._memory_guard import check_fits_in_memory
-from .._typing import Floats, Indices, Matrix
+from .._data.memory_guard import check_fits_in_memory
+from .._data.typing import Floats, Indices, Matrix
+from .._engine.gram.matrix import Gram
+from .._engine.pruning.index import Index
+from .._engine.tiles.layout import Layout, check_range
+from .._engine.tiles.reduction import Reduction, Store, Sums
+from .._engine.tiles.row_view import RowView
+from .._engine.tiles.sweep import Sweep
+from .._parallel.threads import checkpoint, progress_bar, run_blocks, single_threaded_blas
 from ..kernels import Linear
 from ..kernels._base import Kernel, Pairing, count_rows
 from ..kernels._program import describe
@@ -165,7 +165,7 @@ class KernelOperator:
         check_range(X, self.widths)
         index, out = self.index(n_threads), np.zeros((X.shape[0], self.n_rows))
         route, exact = self.route.last, index.layout.exact
-        profile = route.profile(False, exact.table.matrix, X, self.widths)
+        profile = route.profile(False, exact.view.matrix, X, self.widths)
         index.sweep(exact, X, Store(out), [profile], [1], n_threads, repair_edge=True)
         return index.restore(out)
 
@@ -203,9 +203,9 @@ class KernelOperator:
         layout = self._layout(either_sparse)
         check_range(X, layout.bandwidth)
         source = layout.source(False, n_threads)
-        profile = self.route.profile(False, layout.table.matrix, X, layout.bandwidth)
+        profile = self.route.profile(False, layout.view.matrix, X, layout.bandwidth)
         sweep = Sweep(
-            source, Table(X), into, [profile], repair_edge=True, repair_close=not source.exact
+            source, RowView(X), into, [profile], repair_edge=True, repair_close=not source.exact
         )
         with progress_bar(progress, X.shape[0], unit="row") as bar:
             return sweep.run(None, n_threads, bar.update if progress else None).sums

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from .._engine.index import Index
-from .._engine.profile import BuiltIn
-from .._engine.reduction import Reduction
-from .._engine.source import Source
-from .._engine.table import Table
-from .._typing import Floats, Indices, Matrix
+from .._data.typing import Floats, Indices, Matrix
+from .._engine.pruning.index import Index
+from .._engine.tiles.packed_rows import PackedRows
+from .._engine.tiles.profile import BuiltIn
+from .._engine.tiles.reduction import Reduction
+from .._engine.tiles.row_view import RowView
 from .rounding import LARGEST_ERROR, MARGIN, SUMMING, Pass
 from .routes import Route
 
@@ -107,7 +107,7 @@ class Count:
                     whole[ids, channel] = values[:, 0]
         return total
 
-    def _sources(self) -> Iterator[tuple[Source, Indices, Floats, Floats]]:
+    def _sources(self) -> Iterator[tuple[PackedRows, Indices, Floats, Floats]]:
         """Each source with the queries for it, and the bounds on their distances' errors."""
         route, queries, layout = self.route, self.queries, self.index.layout
         allowed, left = (
@@ -126,16 +126,18 @@ class Count:
         # Float32 has too little range for a tail that is not relative, and nothing would tell.
         float32 = float32 and not route.loses(self._is_bounded)
         unit = route.bounds.unit if route.bounds else 1
-        methods = [(layout.hasty, _FAST_SHARE)] * bool(layout.hasty) + [(layout.method, 1)]
+        methods = [(layout.fast_method, _FAST_SHARE)] * bool(layout.fast_method) + [
+            (layout.method, 1)
+        ]
         for precision, (method, share) in product([True, False] if float32 else [False], methods):
-            few = len(left) < _FEWEST_QUERIES and not (precision or layout.table.is_sparse)
+            few = len(left) < _FEWEST_QUERIES and not (precision or layout.view.is_sparse)
             if few or allowed == 0:
                 break
             source = layout.source(precision, self.n_threads, method)
             if source.exact:
                 break
             asked = queries if len(left) == queries.shape[0] else queries[left]
-            fixed, relative = source.errors(Table(asked), self.n_threads)
+            fixed, relative = source.errors(RowView(asked), self.n_threads)
             good = fixed / unit + relative <= share * allowed
             if good.any():
                 yield source, left[good], fixed[good], relative[good]
@@ -144,10 +146,12 @@ class Count:
                 return
         yield layout.exact, left, np.zeros(len(left)), np.zeros(len(left))
 
-    def _sweep(self, source: Source, ids: Indices, fixed: Floats, relative: Floats) -> BoundedSums:
+    def _sweep(
+        self, source: PackedRows, ids: Indices, fixed: Floats, relative: Floats
+    ) -> BoundedSums:
         route, tally, index, bounded = self.route, self.tally, self.index, self._is_bounded
         asked = self.queries if len(ids) == self.queries.shape[0] else self.queries[ids]
-        profile = route.profile(source.single, index.layout.table.matrix, asked, index.bandwidth)
+        profile = route.profile(source.float32, index.layout.view.matrix, asked, index.bandwidth)
         factors = [multiple**-2 for multiple in self.multiples]
         profiles, n_multiples = [profile] * len(factors), len(factors)
         bounds = route.bounds if bounded and not (source.exact and route.formula) else None
@@ -159,12 +163,12 @@ class Count:
             index.sweep,
             source,
             asked,
-            tally.reduction(source.single, ids),
+            tally.reduction(source.float32, ids),
             profiles,
             factors,
             self.n_threads,
             self.advance,
-            local=bounded and (source.single or profile.nearest_only or profile.edge < np.inf),
+            local=bounded and (source.float32 or profile.nearest_only or profile.edge < np.inf),
             tolerance=self.accuracy.tolerance,
             total_weight=tally.total_weight,
             row_keys=None if self.keys is None else self.keys[0],
@@ -180,12 +184,12 @@ class Count:
 
         votes = abs(tally.totals(sums[:, 0]))
         exact_sums = route.formula == "uniform" and tally.counts_exactly
-        error = votes * (0 if exact_sums else SUMMING[source.single] + tally.drift)
+        error = votes * (0 if exact_sums else SUMMING[source.float32] + tally.drift)
         if profile.relative or not route.formula:
             error += 1.1 * self.accuracy.tolerance * votes
         if bounds is not None:
             weight = tally.totals(sweep.sums[:, 1]) if counted else tally.total_weight
             error += bounds.of_votes(
-                Pass(source.single, votes, weight, fixed, relative, sweep.nearest, shifts[:, 0])
+                Pass(source.float32, votes, weight, fixed, relative, sweep.nearest, shifts[:, 0])
             )
         return BoundedSums(sums, shifts, error[:, None])

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from .._typing import Floats
+from .._data.typing import Floats
 from ..kernels._base import Facts
 
 #: No source is used for a query if it could move a squared distance near 1 by more than this.

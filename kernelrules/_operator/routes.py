@@ -5,12 +5,12 @@ from typing import NoReturn
 
 import numpy as np
 
-from .._engine.profile import BuiltIn, Callback, Compiled, InNumPy, Profile
-from .._engine.readers import Power
-from .._engine.tabulated import Tabulated
+from .._data.typing import Floats, Indices, Mask, Matrix
+from .._engine.gram.readers import Power
+from .._engine.tiles.profile import BuiltIn, Callback, Compiled, InNumPy, Profile
+from .._engine.tiles.tabulated import Tabulated
 from .._formulas.table import ProfileTable, tabulate
 from .._formulas.tracing import Untraceable
-from .._typing import Floats, Indices, Mask, Matrix
 from ..kernels._base import Pairing
 from ..kernels._compiled import addresses
 from ..kernels._program import RADII, Program

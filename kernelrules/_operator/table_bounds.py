@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._data.typing import Floats
 from .._formulas.pieces import N_TERMS, TOLERANCE
 from .._formulas.table import ProfileTable
-from .._typing import Floats
 from .rounding import Pass
 
 #: The rates, in units of the largest g over the largest K.

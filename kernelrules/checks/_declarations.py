@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._typing import Floats, Mask
+from .._data.typing import Floats, Mask
 from ..kernels import RadialKernel
 from ..kernels._compiled import call_compiled
 from ..kernels._composite import Composite

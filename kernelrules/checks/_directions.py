@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._typing import Floats
+from .._data.typing import Floats
 from ._ray import Ray, window_at
 from ._reports import CheckReport, embed
 
@@ -18,14 +18,14 @@ _RIDGE = 1e6
 #: A quadratic form takes a bisection for each of its entries.
 _MOST_FITTED = 32
 
-#: The report in place of a refutation that `Star.doubts`.
+#: The report in place of a refutation that `RaySet.doubts`.
 CANCELS = CheckReport(
     "undecided",
     "K's formula cancels where a coordinate is close to zero, and a violation was found there.",
 )
 
 
-class Star:
+class RaySet:
     """A window's rays: the telling axes, diagonals, and generic directions.
 
     Attributes

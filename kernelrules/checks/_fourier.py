@@ -12,7 +12,7 @@ from numpy.polynomial import legendre
 from scipy.interpolate import make_interp_spline
 from scipy.special import hyp0f1
 
-from .._typing import Floats, Indices
+from .._data.typing import Floats, Indices
 from ._ray import Ray
 
 #: Above this dimension a transform cancels so much that finding no dip says little.

@@ -3,8 +3,8 @@
 import warnings
 from typing import Any
 
-from .._saving import public_in
-from .._validation import callers_level, check_option
+from .._data.saving import public_in
+from .._data.validation import callers_level, check_option
 from ..kernels import Kernel, Polynomial, Sigmoid, _CallableKernel
 from ._reports import CheckReport
 from ._verdicts import require_window, verdict

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import fft, linalg
 
-from .._typing import Floats
+from .._data.typing import Floats
 
 #: K at each row of lattice coordinates. NaN means unknown, and such a lattice is left out.
 Slice = Callable[[Floats], Floats]

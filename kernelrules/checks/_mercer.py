@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .._typing import Floats
+from .._data.typing import Floats
 from ..kernels import RadialKernel
 from ..kernels._base import KernelFailure
 from ._declarations import survey_radial
-from ._directions import AFFORDABLE, CANCELS, Star, is_singular
+from ._directions import AFFORDABLE, CANCELS, RaySet, is_singular
 from ._fourier import HIGHEST_DIMENSION, Dip, Transforms, looks_like_a_gaussian_mixture
 from ._lattice import Lattices, Violation
 from ._ray import Ray, peaks, window_at
@@ -188,7 +188,7 @@ def _by_fourier(ray: Ray, dim: int | None) -> CheckReport:
 
 
 def _window(kernel: Any, dim: int) -> CheckReport:
-    star = Star(kernel, dim, both_ways=False)
+    star = RaySet(kernel, dim, both_ways=False)
     rays = [ray for ray, _ in star.distinct]
     report = (
         next(filter(None, (_finite(ray, dim) for ray in rays)), None)
@@ -202,7 +202,7 @@ def _window(kernel: Any, dim: int) -> CheckReport:
     return replace(report, searched=star.searched() + report.searched)
 
 
-def _symmetric(star: Star) -> CheckReport | None:
+def _symmetric(star: RaySet) -> CheckReport | None:
     """Refute unless K(u) and K(-u) are finite and equal."""
     batches = [star.cloud]
     for ray, _ in star.rays:
@@ -221,7 +221,7 @@ def _symmetric(star: Star) -> CheckReport | None:
     return None
 
 
-def _positive(star: Star) -> CheckReport:
+def _positive(star: RaySet) -> CheckReport:
     if not star.height:
         return _ZERO
     if found := _strongest(_in_slices(star), star.height):
@@ -237,7 +237,7 @@ def _positive(star: Star) -> CheckReport:
     return CheckReport("passed", _NONE_FOUND, searched=searched)
 
 
-def _as_radial(star: Star, span: int) -> CheckReport | None:
+def _as_radial(star: RaySet, span: int) -> CheckReport | None:
     """The Fourier test on the first ``span`` axes, if a linear map makes K radial there."""
     form = star.quadratic_form(span)
     if form is None or is_singular(form):
@@ -255,7 +255,7 @@ def _as_radial(star: Star, span: int) -> CheckReport | None:
     return report
 
 
-def _in_slices(star: Star) -> Iterator[Violation | None]:
+def _in_slices(star: RaySet) -> Iterator[Violation | None]:
     """Lattices on each ray, then in the subspaces that the axes and the generic rays span."""
     rays = [ray for ray, _ in star.distinct if ray.height]
     for ray in rays:

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from sklearn.metrics.pairwise import euclidean_distances
 
-from .._typing import Floats, Indices
-from .._validation import check_objects
+from .._data.typing import Floats, Indices
+from .._data.validation import check_objects
 from ..kernels import Kernel
 from ..kernels._base import KernelFailure, count_rows
 from ._reports import CheckReport, not_finite, not_positive, not_symmetric

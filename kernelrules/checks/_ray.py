@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .._typing import Floats, Mask
+from .._data.typing import Floats, Mask
 from ..kernels._base import KernelFailure
 from ._reports import embed
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln, logsumexp
 
-from .._typing import Floats
+from .._data.typing import Floats
 from ..kernels import RadialKernel
 from ._declarations import survey_radial
-from ._directions import CANCELS, Star
+from ._directions import CANCELS, RaySet
 from ._ray import Ray, peaks
 from ._reports import CheckReport, RegularityWitness
 from ._tail import COMPACT, Tail, judge_tail
@@ -20,7 +20,7 @@ def search(kernel: Any, dim: int) -> CheckReport:
     if isinstance(kernel, RadialKernel):
         ray = survey_radial(kernel)
         return replace(_judge([(ray, dim)], dim, None), searched=ray.searched())
-    star = Star(kernel, dim, both_ways=True)
+    star = RaySet(kernel, dim, both_ways=True)
     star.follow_extremes()
     report = _judge(star.distinct, dim, star)
     if report.ok and star.has_a_ridge():
@@ -39,7 +39,7 @@ def _refuted_at(ray: Ray, r: float, dim: int, failed: str, reason: str) -> Check
     return _refuted(failed, reason, ray.point(r, dim), ray.raw([r])[0])
 
 
-def _judge(rays: list[tuple[Ray, int]], dim: int, star: Star | None) -> CheckReport:
+def _judge(rays: list[tuple[Ray, int]], dim: int, star: RaySet | None) -> CheckReport:
     poles = [_pole(ray) for ray, _ in rays]
     height = max(ray.height for ray, _ in rays)
     rounding = max(ray.rounding for ray, _ in rays)

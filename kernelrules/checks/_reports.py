@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._saving import public_in
-from .._typing import Floats, Matrix
+from .._data.saving import public_in
+from .._data.typing import Floats, Matrix
 
 #: Witness points are padded with zeros up to this many features, and left narrow above it.
 _WIDEST_WITNESS = 4096

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .. import kernels
-from .._typing import Floats
+from .._data.typing import Floats
 from ..kernels import Kernel, RadialKernel
 from ..kernels._program import describe
 from ._reports import CheckReport, embed, not_positive

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.threads import single_threaded_blas
-from .._validation import check_number
+from .._data.validation import check_number
+from .._parallel.threads import single_threaded_blas
 from ..kernels import Kernel, PairwiseKernel, RadialKernel
 from ..kernels._composite import Composite, Scaled, Sum
 from ..registry import as_kernel
 from . import _mercer, _pairwise, _regularity, _theorems
-from ._memory import remembered
+from ._cache import remembered
 from ._reports import CheckReport
 
 #: A window takes every coordinate of every point, so a search in more dimensions is too slow.

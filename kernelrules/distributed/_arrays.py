@@ -10,8 +10,8 @@ import numpy as np
 from distributed import Client, get_client
 from numpy.typing import NDArray
 
-from .._memory_guard import check_fits_in_memory
-from .._validation import complete, refuse_disguised
+from .._data.memory_guard import check_fits_in_memory
+from .._data.validation import complete, refuse_disguised
 
 
 def current_client() -> Client | None:

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from sklearn.base import is_classifier
 from sklearn.utils import check_array, column_or_1d
 
-from .._engine.threads import thread_count
-from .._solvers.shards import LocalShards, Shards
-from .._sparsity import stack_rows
-from .._typing import Floats, Matrix
-from .._validation import check_rows, check_sample_weight, complete, encode_classes
+from .._data.sparsity import stack_rows
+from .._data.typing import Floats, Matrix
+from .._data.validation import check_rows, check_sample_weight, complete, encode_classes
+from .._parallel.shards import LocalShards, Shards
+from .._parallel.threads import thread_count
 from ._arrays import current_client, line_up, read_once, row_chunks, with_sizes
 from ._shards import ClusterShards, waiting
 

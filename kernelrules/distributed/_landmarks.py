@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import landmarks
-from .._saving import public_in
-from .._solvers.shards import Shards
+from .._data.saving import public_in
+from .._parallel.shards import Shards
 from ..landmarks._rows import Rows, hold_rows
 from ._chunks import Chunk, Chunks, Place
 from ._queries import DaskQueries

@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import rules
+from .._data.saving import public_in
+from .._data.typing import Floats, Indices, Matrix
+from .._data.validation import class_weights
 from .._operator.reducing import Advance, BoundedSums
-from .._saving import public_in
-from .._solvers.shards import Shards
-from .._typing import Floats, Indices, Matrix
-from .._validation import class_weights
+from .._parallel.shards import Shards
 from ..rules._base import power_of_two
 from ..rules._holdout import Holdout
 from ..rules._training import TrainingSet
-from ..rules._votes import Request, Summary, Voters, merge_votes
+from ..rules._votes import Request, Summary, TrainingRows, merge_votes
 from ._chunks import Chunk, Chunks, Place
 from ._queries import DaskQueries
 
@@ -24,8 +24,8 @@ from ._queries import DaskQueries
 _Shard = tuple[TrainingSet, int]
 
 
-class _ClusterVoters:
-    """`Voters` that ask every shard, and merge the answers."""
+class _ClusterRows:
+    """`TrainingRows` that ask every shard, and merge the answers."""
 
     def __init__(self, shards: Shards) -> None:
         self._shards = shards
@@ -82,13 +82,13 @@ def _target_shard(
 
 class _ClusterRule(DaskQueries):
     _local: ClassVar[type]
-    _rows: Voters
+    _rows: TrainingRows
 
     def _take_rows(self, X: Any, y: Any, sample_weight: Any) -> None:
         if not dask.is_dask_collection(X):
             return super()._take_rows(X, y, sample_weight)  # type: ignore[misc]
         self._check_settings()  # type: ignore[attr-defined]
-        self._rows = _ClusterVoters(self._take_chunks(Chunks(self, X, y, sample_weight)))
+        self._rows = _ClusterRows(self._take_chunks(Chunks(self, X, y, sample_weight)))
         vars(self).pop("_training", None)
 
     def _take_chunks(self, chunks: Chunks) -> Shards:
@@ -103,7 +103,7 @@ class _ClusterRule(DaskQueries):
         return da.concatenate([da.from_array(part, part.shape, name=False) for part in answers])
 
     def _refuse_on_cluster(self, what: str) -> None:
-        if isinstance(getattr(self, "_rows", None), _ClusterVoters):
+        if isinstance(getattr(self, "_rows", None), _ClusterRows):
             raise TypeError(
                 f"{what} needs the training rows, and this {type(self).__name__} only refers to "
                 f"Dask arrays. Fit kernelrules.{type(self).__name__} on rows in memory for that."

@@ -15,9 +15,9 @@ from typing import Any
 import cloudpickle
 from distributed import Client, Future, get_worker, worker_client
 
-from .._engine.threads import single_threaded_blas
-from .._float_errors import tolerant
-from .._solvers.shards import Shards
+from .._data.float_errors import tolerant
+from .._parallel.shards import Shards
+from .._parallel.threads import single_threaded_blas
 
 
 def waiting() -> AbstractContextManager[Any]:

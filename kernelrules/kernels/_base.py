@@ -16,10 +16,10 @@ import numpy as np
 from scipy import LowLevelCallable, sparse
 from scipy.spatial.distance import cdist
 
-from .._saving import public_in
-from .._sparsity import dense
-from .._typing import Floats, Matrix
-from .._validation import check_number
+from .._data.saving import public_in
+from .._data.sparsity import dense
+from .._data.typing import Floats, Matrix
+from .._data.validation import check_number
 from ._compiled import signature_fault
 
 #: A window is called on about this many coordinates at a time.

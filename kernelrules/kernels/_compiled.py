@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import LowLevelCallable
 
-from .._typing import Floats
+from .._data.typing import Floats
 
 SIGNATURE = "int (const double *r2, double *out, Py_ssize_t n, void *user_data)"
 

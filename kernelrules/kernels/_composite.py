@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._saving import public_in
-from .._typing import Floats
-from .._validation import check_number
+from .._data.saving import public_in
+from .._data.typing import Floats
+from .._data.validation import check_number
 from ._base import COMPOSITES, Kernel, PairwiseKernel, RadialKernel, WindowKernel, generality
 
 _KINDS = (RadialKernel, WindowKernel, PairwiseKernel)

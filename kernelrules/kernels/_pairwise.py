@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._saving import public_in
-from .._sparsity import dense
-from .._typing import Floats, Matrix
-from .._validation import check_number
+from .._data.saving import public_in
+from .._data.sparsity import dense
+from .._data.typing import Floats, Matrix
+from .._data.validation import check_number
 from ._base import Facts, Pairing, PairwiseKernel
 
 

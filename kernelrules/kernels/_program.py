@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._data.typing import Floats
 from .._formulas.expression import Expression
-from .._typing import Floats
 from ._base import Facts, Kernel, Pairing
 from ._reading import read_profile
 

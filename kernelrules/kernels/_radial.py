@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .._saving import public_in
-from .._typing import Floats
+from .._data.saving import public_in
+from .._data.typing import Floats
 from ._base import Facts, RadialKernel
 
 # exp(-t) is zero in float64 long before this, and a polynomial in t does not overflow yet.

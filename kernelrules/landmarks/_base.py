@@ -7,13 +7,10 @@ import numpy as np
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._containers import by_rows
-from .._engine.threads import thread_count
-from .._operator.operator import KernelOperator, announce
-from .._saving import SavedModel
-from .._solvers.shards import LocalShards, Shards
-from .._spread import warn_if_lopsided
-from .._validation import (
+from .._data.containers import by_rows
+from .._data.saving import SavedModel
+from .._data.spread import warn_if_lopsided
+from .._data.validation import (
     check_number,
     check_objects,
     check_option,
@@ -24,6 +21,9 @@ from .._validation import (
     validate_rows,
     validate_rows_and_target,
 )
+from .._operator.operator import KernelOperator, announce
+from .._parallel.shards import LocalShards, Shards
+from .._parallel.threads import thread_count
 from ..checks._gate import POLICIES
 from ..kernels import Kernel
 from ..kernels._program import describe

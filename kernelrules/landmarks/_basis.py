@@ -12,10 +12,10 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from .._engine.threads import checkpoint
+from .._data.typing import Floats, Indices
 from .._operator.operator import KernelOperator
-from .._solvers.features import ExplicitFeatures, Features, Response, score_rows, sum_rows
-from .._typing import Floats, Indices
+from .._parallel.threads import checkpoint
+from .._solvers.features.matrix import ExplicitFeatures, Features, Response, score_rows, sum_rows
 from ..kernels import Kernel
 from ..kernels._program import describe
 

@@ -13,15 +13,15 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from .._engine.threads import single_threaded_blas, thread_count
-from .._memory_guard import check_fits_in_memory
-from .._saving import public_in
-from .._solvers.classification import LabelledRows, LinearFit, Problem
-from .._solvers.hinge import fit_hinge
-from .._solvers.newton import fit_logistic
-from .._solvers.shards import LocalShards, Shards
-from .._typing import Floats
-from .._validation import all_or_nothing, callers_level, check_number, check_option
+from .._data.memory_guard import check_fits_in_memory
+from .._data.saving import public_in
+from .._data.typing import Floats
+from .._data.validation import all_or_nothing, callers_level, check_number, check_option
+from .._parallel.shards import LocalShards, Shards
+from .._parallel.threads import single_threaded_blas, thread_count
+from .._solvers.features.classification import LabelledRows, LinearFit, LinearProblem
+from .._solvers.features.hinge import fit_hinge
+from .._solvers.features.newton import fit_logistic
 from ..checks._gate import check_before_use
 from ..kernels._program import describe
 from ..registry import resolve_kernel
@@ -64,7 +64,7 @@ class _LandmarkClassifier(ClassifierMixin, LandmarkEstimator):
             )
             self._warn_of_lost_directions(basis, self.C * totals.sum())
             shards = shards.map(_label, basis, self.classes_, self.C * factors)
-            problem = Problem(shards, shards.total(_count), basis.width, self.C * totals)
+            problem = LinearProblem(shards, shards.total(_count), basis.width, self.C * totals)
             fit = type(self)._solve(
                 problem,
                 tol=self.tol,

@@ -16,11 +16,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .._engine.threads import checkpoint
-from .._solvers.shards import Shards
-from .._sparsity import stack_rows
-from .._spread import extent
-from .._typing import Floats, Indices, Mask
+from .._data.sparsity import stack_rows
+from .._data.spread import extent
+from .._data.typing import Floats, Indices, Mask
+from .._parallel.shards import Shards
+from .._parallel.threads import checkpoint
 from ._rows import Rows
 
 Codes = NDArray[np.uint64]

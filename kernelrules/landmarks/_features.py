@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from .._engine.threads import run_blocks, single_threaded_blas, thread_count
-from .._memory_guard import check_fits_in_memory
-from .._saving import public_in
-from .._typing import Floats
-from .._validation import all_or_nothing
+from .._data.memory_guard import check_fits_in_memory
+from .._data.saving import public_in
+from .._data.typing import Floats
+from .._data.validation import all_or_nothing
+from .._parallel.threads import run_blocks, single_threaded_blas, thread_count
 from ._base import LandmarkEstimator
 
 _ROWS_PER_TICK = 4096

@@ -11,10 +11,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.cluster import kmeans_plusplus
 
-from .._memory_guard import check_fits_in_memory
-from .._solvers.shards import Shards, map_blocks, sum_blocks
-from .._sparsity import dense
-from .._typing import Floats, Indices, Matrix
+from .._data.memory_guard import check_fits_in_memory
+from .._data.sparsity import dense
+from .._data.typing import Floats, Indices, Matrix
+from .._parallel.shards import Shards, map_blocks, sum_blocks
 from ._drawing import Codes, Pool, draw_codes, fetch_rows
 
 _ROUNDS = 5

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._solvers.shards import Shards
-from .._spread import extent, mean_and_variance
-from .._typing import Floats, Indices
-from .._validation import check_class_count, class_weights, encode_classes
+from .._data.spread import extent, mean_and_variance
+from .._data.typing import Floats, Indices
+from .._data.validation import check_class_count, class_weights, encode_classes
+from .._parallel.shards import Shards
 
 KEPT_BYTES = 768 * 2**20
 #: Widths whose squares stay within a float64.

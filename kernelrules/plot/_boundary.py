@@ -11,9 +11,9 @@ from sklearn.inspection import DecisionBoundaryDisplay
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
-from .._sparsity import dense
-from .._typing import Floats
-from .._validation import check_number, check_rows
+from .._data.sparsity import dense
+from .._data.typing import Floats
+from .._data.validation import check_number, check_rows
 from ._axes import given_or_new, literal
 
 _TWO_COLOURS = ListedColormap(["tab:blue", "tab:orange"])

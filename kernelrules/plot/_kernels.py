@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import hyp0f1
 
-from .._typing import Floats
-from .._validation import check_number
+from .._data.typing import Floats
+from .._data.validation import check_number
 from ..checks import CheckReport, KernelCheckError, MercerWitness, RegularityWitness
 from ..checks._verdicts import require_window
 from ..kernels import Kernel

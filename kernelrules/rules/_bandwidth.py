@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
-from .._typing import Floats
-from .._validation import LARGEST_VALUE
+from .._data.typing import Floats
+from .._data.validation import LARGEST_VALUE
 from ..kernels import Gaussian, Kernel
 from ..kernels._program import describe
 from ._leave_one_out import LeaveOneOut

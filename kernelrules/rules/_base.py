@@ -10,18 +10,18 @@ from scipy import sparse
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._engine.threads import progress_bar, single_threaded_blas, thread_count
-from .._operator.operator import announce
-from .._operator.reducing import NEGLIGIBLE, Advance
-from .._saving import SavedModel
-from .._typing import Floats, Mask, Matrix
-from .._validation import (
+from .._data.saving import SavedModel
+from .._data.typing import Floats, Mask, Matrix
+from .._data.validation import (
     check_bandwidth,
     check_number,
     check_option,
     check_same_names,
     validate_rows,
 )
+from .._operator.operator import announce
+from .._operator.reducing import NEGLIGIBLE, Advance
+from .._parallel.threads import progress_bar, single_threaded_blas, thread_count
 from ..checks._gate import check_before_use
 from ..kernels import Kernel
 from ..kernels._program import describe
@@ -31,7 +31,7 @@ from ._diagnosis import Diagnosis
 from ._estimates import Estimates, winner_is_sure
 from ._leave_one_out import LeaveOneOut, draw
 from ._training import TrainingSet
-from ._votes import Request, Summary, Voters
+from ._votes import Request, Summary, TrainingRows
 from ._wild_cells import has_far_cells, tame_spread
 
 Bandwidth = str | ArrayLike | Callable[[int, int], ArrayLike]
@@ -71,7 +71,7 @@ class KernelRule(KernelParamsMixin, SavedModel):
     verbose: bool
 
     _rebuilt = ("_rows",)
-    _rows: Voters
+    _rows: TrainingRows
 
     @property
     def _estimates(self) -> Estimates:
@@ -226,9 +226,14 @@ class KernelRule(KernelParamsMixin, SavedModel):
         advance: Advance,
     ) -> Floats:
         sums, left = None, np.arange(queries.shape[0])
-        for slack, tolerance in [*rounds, (0, NEGLIGIBLE)]:
+        for distance_error, tolerance in [*rounds, (0, NEGLIGIBLE)]:
             request = Request(
-                self.kernel_, self.bandwidth_, (1,), slack, tolerance, linear=self._estimates.linear
+                self.kernel_,
+                self.bandwidth_,
+                (1,),
+                distance_error,
+                tolerance,
+                linear=self._estimates.linear,
             )
             if sums is None:
                 votes = self._rows.votes(queries, request, n_threads, advance)
@@ -237,11 +242,13 @@ class KernelRule(KernelParamsMixin, SavedModel):
                 votes = self._rows.votes(queries[left], request, n_threads)
                 sums[left] = votes.sums[:, 0]
             unsettled = ~settled(votes.sums[:, 0], votes.error_bound[:, 0])
-            left, doubt = left[unsettled], votes.error_bound[unsettled, 0]
+            left, error_bound = left[unsettled], votes.error_bound[unsettled, 0]
             if not len(left):
                 return sums
         assert sums is not None
-        if self._estimates.n_classes and len(left := left[~winner_is_sure(sums[left], doubt)]):
+        if self._estimates.n_classes and len(
+            left := left[~winner_is_sure(sums[left], error_bound)]
+        ):
             request = replace(request, compensated=True)
             sums[left] = self._rows.votes(queries[left], request, n_threads).sums[:, 0]
         return sums

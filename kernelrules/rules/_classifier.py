@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 
-from .._saving import public_in
-from .._typing import Floats, Mask
-from .._validation import (
+from .._data.saving import public_in
+from .._data.typing import Floats, Mask
+from .._data.validation import (
     all_or_nothing,
     check_sample_weight,
     class_weights,
@@ -153,9 +153,9 @@ class KernelRuleClassifier(ClassifierMixin, KernelRule):
         """
         queries = self._queries(X)
 
-        def settled(sums: Floats, doubt: Floats) -> Mask:
-            close = doubt * (1 + self.atol) <= self.atol * sums.sum(axis=1)
-            return close & winner_is_sure(sums, doubt)
+        def settled(sums: Floats, error_bound: Floats) -> Mask:
+            close = error_bound * (1 + self.atol) <= self.atol * sums.sum(axis=1)
+            return close & winner_is_sure(sums, error_bound)
 
         rounds = self._rounds_within(self.atol)
         if self.atol > _CLOSE_CALLS:

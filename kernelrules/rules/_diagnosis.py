@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from .._typing import Floats
+from .._data.typing import Floats
 
 
 @dataclass(frozen=True, repr=False, eq=False)

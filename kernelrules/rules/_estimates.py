@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._typing import Floats, Mask, Matrix
+from .._data.typing import Floats, Mask, Matrix
 from ._planes import Planes
-from ._votes import Request, Voters
+from ._votes import Request, TrainingRows
 
 #: Compensated sums this close are equal but for the rounding of single votes: 32 epsilons.
 _TIE = 2.0**-47
@@ -14,14 +14,14 @@ _TIE = 2.0**-47
 _BATCH_VALUES = 1 << 21
 
 
-def winner_is_sure(sums: Floats, doubt: Floats) -> Mask:
+def winner_is_sure(sums: Floats, error_bound: Floats) -> Mask:
     """Which queries have a class that leads by more than the doubt, or have no doubt."""
     if sums.shape[1] == 1:
-        return (sums[:, 0] > doubt) | (doubt == 0)
+        return (sums[:, 0] > error_bound) | (error_bound == 0)
     if sums.shape[1] == 2:
-        return (abs(sums[:, 0] - sums[:, 1]) > doubt) | (doubt == 0)
+        return (abs(sums[:, 0] - sums[:, 1]) > error_bound) | (error_bound == 0)
     ordered = np.sort(sums, axis=1)
-    return (ordered[:, -1] - ordered[:, -2] > doubt) | (doubt == 0)
+    return (ordered[:, -1] - ordered[:, -2] > error_bound) | (error_bound == 0)
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Estimates:
         return sums.sum(axis=-1) if self.n_classes else sums[..., 0]
 
     def read(
-        self, sums: Floats, asked: tuple[Voters, Matrix, Request, int] | None = None
+        self, sums: Floats, asked: tuple[TrainingRows, Matrix, Request, int] | None = None
     ) -> tuple[Floats, Floats]:
         """The estimates, and the leverage in each of a unit vote at the query itself.
 

@@ -10,9 +10,9 @@ from dataclasses import dataclass, fields
 import numpy as np
 from numpy.typing import NDArray
 
-from .._engine.distinct import distinct_rows
-from .._sparsity import stack_rows
-from .._typing import Floats, Indices, Mask, Matrix
+from .._data.sparsity import stack_rows
+from .._data.typing import Floats, Indices, Mask, Matrix
+from .._engine.tiles.distinct import distinct_rows
 
 #: Data with no more distinct rows than this is discrete if this share has this many copies.
 _FEW_ROWS, _HEAVY_SHARE, _HEAVY_COPIES = 128, 0.2, 5

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from .._data.typing import Floats, Mask
 from .._operator.reducing import Advance
-from .._typing import Floats, Mask
 from ..kernels import Kernel
 from ..kernels._program import describe
 from ._estimates import Estimates
 from ._holdout import Holdout, class_quotas
-from ._votes import Request, Voters
+from ._votes import Request, TrainingRows
 from ._wild_cells import tame_spread
 
 #: A request's slack and tolerance. A loss is only compared with others, so four digits will do,
@@ -26,7 +26,7 @@ _NORMAL_RANGE = 3.29
 _LATTICE_SHARE = 1 / 3
 
 
-def draw(rows: Voters, size: int, n_classes: int) -> tuple[Holdout, Floats]:
+def draw(rows: TrainingRows, size: int, n_classes: int) -> tuple[Holdout, Floats]:
     """About ``size`` distinct rows, and shares in which each class counts as in all the data."""
     class_weights = rows.summary().sums[: max(1, n_classes)]
     sample = rows.holdout(rows.summary(), class_quotas(class_weights, size))
@@ -43,7 +43,7 @@ class LeaveOneOut:
 
     def __init__(
         self,
-        rows: Voters,
+        rows: TrainingRows,
         estimates: Estimates,
         stand_in: Floats | None,
         size: int,
@@ -165,7 +165,9 @@ class LeaveOneOut:
                 if estimates.n_classes
                 else np.hstack([by_total, by_estimate])
             )
-            pulled = self.rows.votes(queries, replace(request, pulls=by_sums), self.n_threads)
+            pulled = self.rows.votes(
+                queries, replace(request, loss_gradient=by_sums), self.n_threads
+            )
             sums = pulled.sums[pulled.sums[:, 0, 0] > 0, 0]
             loss += terms.sum()
             gradient += 2 * (sums[:, 1:] / sums[:, :1]).sum(axis=0)

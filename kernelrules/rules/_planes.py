@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._typing import Floats, Indices, Matrix
+from .._data.typing import Floats, Indices, Matrix
 from ..kernels._program import describe
-from ._votes import Request, Voters
+from ._votes import Request, TrainingRows
 
 #: The rows' variance along a direction, over their mean square offset from the query, is blurred
 #: by about 1e-16. A plane is fixed if none is below the first of these. If it is not, the slope
@@ -47,7 +47,9 @@ class Planes:
         """The windows whose plane has not reached its query."""
         return np.flatnonzero((abs(self.ways) > _NO_WAY * self.sizes).any(axis=1))
 
-    def complete(self, rows: Voters, queries: Matrix, request: Request, n_threads: int) -> None:
+    def complete(
+        self, rows: TrainingRows, queries: Matrix, request: Request, n_threads: int
+    ) -> None:
         """Take each missing slope from the narrowest wider window that shows it.
 
         Under a kernel with a tail every row votes, and however faint its vote, it fixes the slope

@@ -8,9 +8,9 @@ from scipy import sparse
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
-from .._saving import public_in
-from .._typing import Floats, Mask
-from .._validation import (
+from .._data.saving import public_in
+from .._data.typing import Floats, Mask
+from .._data.validation import (
     all_or_nothing,
     check_number,
     check_rows,
@@ -165,8 +165,8 @@ class KernelRuleRegressor(RegressorMixin, KernelRule):
         # Two targets differ by less than 4 units, and their range is at least a third of one.
         share = self.atol / max(12, 4 * self._unit)
 
-        def settled(sums: Floats, doubt: Floats) -> Mask:
-            return doubt * (1 + share) <= share * sums[:, 0]
+        def settled(sums: Floats, error_bound: Floats) -> Mask:
+            return error_bound * (1 + share) <= share * sums[:, 0]
 
         rounds = [] if self._linear else self._rounds_within(share)
         fitted = np.concatenate(list(self._estimate(queries, rounds, settled)))

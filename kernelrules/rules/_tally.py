@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._engine.index import Index
-from .._engine.reduction import CompensatedSums, Moments, Reduction, Sums, WidthGradient
+from .._data.typing import Floats, Indices
+from .._engine.pruning.index import Index
+from .._engine.tiles.reduction import CompensatedSums, Moments, Reduction, Sums, WidthGradient
 from .._operator.rounding import drift
-from .._typing import Floats, Indices
 from ._votes import Request
 
 #: Smaller weights, times small kernel values, would be subnormal in float32.
@@ -58,13 +58,13 @@ class VoteTally:
         rows, request, d = self._rows, self._request, len(self._request.bandwidth)
         if request.linear:
             return Moments(rows.weights_and_targets, d)
-        if request.pulls is not None:
-            return WidthGradient(rows.values, rows.groups, request.pulls[ids], d)
+        if request.loss_gradient is not None:
+            return WidthGradient(rows.values, rows.groups, request.loss_gradient[ids], d)
         if request.compensated and rows.groups is not None:
             return CompensatedSums(rows.values, rows.groups, rows.n_classes)
         values = rows.float32_values if float32 else rows.values
         return Sums(values, rows.groups, max(1, rows.n_classes))
 
     def totals(self, sums: Floats) -> Floats:
-        n_classes = self._rows.n_classes if self._request.pulls is None else 0
+        n_classes = self._rows.n_classes if self._request.loss_gradient is None else 0
         return sums[..., :n_classes].sum(axis=-1) if n_classes else sums[..., 0]

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .._engine.distinct import distinct_rows, row_hashes
+from .._data.sparsity import dense, stack_rows
+from .._data.spread import extent, mean_and_variance
+from .._data.typing import Floats, Indices, Mask, Matrix
+from .._engine.tiles.distinct import distinct_rows, row_hashes
 from .._operator.operator import KernelOperator
 from .._operator.reducing import Accuracy, Advance, BoundedSums
-from .._sparsity import dense, stack_rows
-from .._spread import extent, mean_and_variance
-from .._typing import Floats, Indices, Mask, Matrix
 from ..kernels import Gaussian
 from ._holdout import Holdout, lowest_hashes
 from ._tally import ArrangedRows, VoteTally
@@ -74,7 +74,7 @@ class TrainingSet:
         sums, *rest = operator.reduce(
             queries,
             VoteTally(rows, request),
-            Accuracy(request.slack, request.tolerance, request.compensated),
+            Accuracy(request.distance_error, request.tolerance, request.compensated),
             n_threads,
             multiples=request.multiples,
             keys=self._keys(queries, request.leave_out, rows),

@@ -7,8 +7,8 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from .._data.typing import Floats, Indices, Mask, Matrix
 from .._operator.reducing import NEGLIGIBLE, Advance, BoundedSums
-from .._typing import Floats, Indices, Mask, Matrix
 from ..kernels import Kernel
 from ._holdout import Holdout
 
@@ -30,17 +30,19 @@ class Request:
     """Sums of votes, at ``bandwidth`` times each of ``multiples``.
 
     The sums are one for each class; or the votes and then their products with each target; or,
-    with ``linear`` or ``pulls``, those of the engine's `Moments` or `WidthGradient`.
+    with ``linear`` or ``loss_gradient``, those of the engine's `Moments` or `WidthGradient`.
     """
 
     kernel: Kernel | None  #: None gives all the votes to the nearest rows.
     bandwidth: Floats
     multiples: tuple[float, ...] = (1.0,)  #: none below 1
-    slack: float = 0.0  #: how far rounding may move a squared distance; 0 is the exact source
+    distance_error: float = (
+        0.0  #: how far rounding may move a squared distance; 0 is the exact source
+    )
     tolerance: float = NEGLIGIBLE  #: the share of a query's votes that may be skipped
     leave_out: Mask | None = None  #: the queries whose copies among the rows do not vote
     linear: bool = False
-    pulls: Floats | None = None
+    loss_gradient: Floats | None = None
     #: Add each class's votes so that neither their count nor their order matters. It needs slack 0.
     compensated: bool = False
 
@@ -93,7 +95,7 @@ class Summary:
         )
 
 
-class Voters(Protocol):
+class TrainingRows(Protocol):
     """Training rows, wherever they are kept. `TrainingSet` keeps them in memory."""
 
     def summary(self) -> Summary: ...

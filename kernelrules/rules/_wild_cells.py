@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-from .._sparsity import dense
-from .._typing import Floats, Mask, Matrix
+from .._data.sparsity import dense
+from .._data.typing import Floats, Mask, Matrix
 from ._votes import Summary
 
 #: A cell is wild this many typical deviations from the median: 16 sigma, for normal values.

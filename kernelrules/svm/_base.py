@@ -11,16 +11,11 @@ from sklearn import get_config
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._containers import by_rows
-from .._engine.threads import single_threaded_blas, thread_count
-from .._operator.gram import given
-from .._operator.operator import KernelOperator, announce
-from .._saving import SavedModel
-from .._solvers.kernel_dual import Solver
-from .._solvers.primal import ExplicitKernel, centre
-from .._sparsity import dense
-from .._typing import Floats, Indices, Matrix
-from .._validation import (
+from .._data.containers import by_rows
+from .._data.saving import SavedModel
+from .._data.sparsity import dense
+from .._data.typing import Floats, Indices, Matrix
+from .._data.validation import (
     check_number,
     check_objects,
     check_option,
@@ -29,6 +24,11 @@ from .._validation import (
     validate_rows,
     validate_rows_and_target,
 )
+from .._operator.gram import given
+from .._operator.operator import KernelOperator, announce
+from .._parallel.threads import single_threaded_blas, thread_count
+from .._solvers.dual.primal import ExplicitKernel, centre
+from .._solvers.dual.solver import Solver
 from ..checks._gate import POLICIES, check_before_use
 from ..kernels import Kernel, PairwiseKernel, _CallableKernel
 from ..kernels._base import count_rows
@@ -36,7 +36,7 @@ from ..kernels._program import Program, describe
 from ..registry import KernelParamsMixin, resolve_kernel
 from ._explicit import ExplicitModel, expansion_of
 from ._function import read_if_needed_whole, whole_matrix
-from ._occupied import Occupied
+from ._nonempty import NonemptyColumns
 from ._scale import Scale
 from ._training import LARGEST_COEFFICIENT, Outcome, cache_info, warn_if_unfinished
 
@@ -126,7 +126,7 @@ class BaseSVM(KernelParamsMixin, SavedModel):
     #: A function that cannot be called on blocks, and the training rows as they were given.
     _whole: tuple[Any, Any] | None = None
 
-    _rebuilt = ("_coefficients", "_operator", "_normals", "_occupied")
+    _rebuilt = ("_coefficients", "_operator", "_normals", "_nonempty")
     #: The dual coefficients add up to zero, so a linear model is the same on shifted rows.
     _shiftable = True
 
@@ -141,7 +141,7 @@ class BaseSVM(KernelParamsMixin, SavedModel):
         """With the linear kernel, each problem's weights for the features."""
         if getattr(self, "_normals", None) is None:
             raise AttributeError("coef_ is only available after a fit with a linear kernel.")
-        coef = self._occupied.widen(self._normals)
+        coef = self._nonempty.widen(self._normals)
         if self._explicit is not None:
             coef = ExplicitModel(**self._explicit).put_into(coef)
         return _as_attribute(coef)
@@ -262,8 +262,8 @@ class BaseSVM(KernelParamsMixin, SavedModel):
     def _solver(self, X: Any, weights: Floats) -> tuple[Solver, Frame]:
         """A solver on the training rows' Gram matrix, and how it sees those rows."""
         program, n_threads = self._program, thread_count(self.n_jobs)
-        occupied = Occupied(X, program.sees_only_geometry)
-        X, origin, explicit = occupied.narrow(X), None, None
+        nonempty = NonemptyColumns(X, program.sees_only_geometry)
+        X, origin, explicit = nonempty.narrow(X), None, None
         if (expansion := expansion_of(program)) is not None:
             explicit = ExplicitKernel(expansion, X, weights, centred=self._shiftable)
         if program.formula == "linear" and self._shiftable and not sparse.issparse(X):
@@ -276,7 +276,7 @@ class BaseSVM(KernelParamsMixin, SavedModel):
         solver = Solver(
             gram, self.tol, self.max_iter, bool(self.shrinking), n_threads, explicit=explicit
         )
-        return solver, Frame(origin, occupied.columns, explicit)
+        return solver, Frame(origin, nonempty.columns, explicit)
 
     def _bind(self, rows: Any, like: KernelOperator | None = None) -> KernelOperator:
         return KernelOperator(self._program.kernel, rows, bandwidth_of(self._gamma), like=like)
@@ -336,8 +336,8 @@ class BaseSVM(KernelParamsMixin, SavedModel):
         self._operator = self._normals = None
         vectors = self.support_vectors_
         vectors = sparse.csr_array(vectors) if sparse.issparse(vectors) else vectors
-        self._occupied = Occupied(vectors, self._program.sees_only_geometry)
-        vectors = self._occupied.narrow(vectors)
+        self._nonempty = NonemptyColumns(vectors, self._program.sees_only_geometry)
+        vectors = self._nonempty.narrow(vectors)
         if self._program.formula == "linear":
             if self._shiftable and not sparse.issparse(vectors) and len(vectors):
                 vectors = vectors - vectors.mean(axis=0)  # or a far origin would cancel digits
@@ -366,14 +366,14 @@ class BaseSVM(KernelParamsMixin, SavedModel):
 
     def _linear_values(self, X: Matrix) -> Floats:
         with single_threaded_blas():
-            values = self._occupied.narrow(X) @ self._normals.T
+            values = self._nonempty.narrow(X) @ self._normals.T
         return dense(values)
 
     def _expansion(self, X: Any, groups: Indices | None = None) -> Floats:
         """K(X, support vectors) @ coefficients; with ``groups``, apart for each group of them."""
         if self._operator is not None:
             return self._bind(self._operator.rows, self._operator).dot(
-                self._occupied.narrow(X),
+                self._nonempty.narrow(X),
                 self._coefficients,
                 groups=groups,
                 n_threads=thread_count(self.n_jobs),

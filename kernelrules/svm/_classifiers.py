@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from .._saving import public_in
-from .._solvers.problem import Problem, Solution
-from .._typing import Floats, Indices
-from .._validation import all_or_nothing, callers_level, check_number
+from .._data.saving import public_in
+from .._data.typing import Floats, Indices
+from .._data.validation import all_or_nothing, callers_level, check_number
+from .._solvers.dual.problem import DualProblem, Solution
 from ._base import check_C
 from ._docs import with_shared_docs
 from ._pairs import Pair
@@ -41,9 +41,9 @@ class _Classifier(VotingSVM):
         """
         X, targets, weights = self._read(X, y, sample_weight)
         labels, weights = self._set_classes(targets, weights)
-        priced = self._price(labels, weights)
+        class_weighted = self._price(labels, weights)
         self._set_checked_kernel(self.gamma, Scale(X, weights))
-        self._fit_pairs(X, labels, weights, priced)
+        self._fit_pairs(X, labels, weights, class_weighted)
         return self
 
     def _price(self, labels: Indices, weights: Floats) -> Floats:
@@ -107,7 +107,7 @@ class SVC(_Classifier):
         super()._check_parameters()
         check_C(self.C)
 
-    def _problem(self, pair: Pair, weights: Floats) -> Problem:
+    def _problem(self, pair: Pair, weights: Floats) -> DualProblem:
         return pair.problem(bounds(self.C, weights))
 
 
@@ -186,10 +186,10 @@ class NuSVC(_Classifier):
             )
         return weights
 
-    def _problem(self, pair: Pair, weights: Floats) -> Problem:
+    def _problem(self, pair: Pair, weights: Floats) -> DualProblem:
         return pair.problem(weights, self.nu)
 
-    def _scale_and_intercept(self, problem: Problem, solution: Solution) -> tuple[float, float]:
+    def _scale_and_intercept(self, problem: DualProblem, solution: Solution) -> tuple[float, float]:
         first, second = solution.levels
         margin = (second - first) / 2
         # Decision values are divided by the margin, so it has to be known to a hundredth.

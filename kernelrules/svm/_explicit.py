@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._engine.threads import checkpoint, single_threaded_blas
-from .._solvers.monomials import Expansion, Monomials
-from .._typing import Floats, Indices, Matrix
+from .._data.typing import Floats, Indices, Matrix
+from .._parallel.threads import checkpoint, single_threaded_blas
+from .._solvers.dual.monomials import Expansion, Monomials
 from ..kernels._program import Program
-from ._occupied import Occupied
+from ._nonempty import NonemptyColumns
 
 #: Features are made for this many values at a time.
 _TILE_VALUES = 1 << 18
@@ -29,7 +29,7 @@ class ExplicitModel(NamedTuple):
     weights: Floats
     intercepts: Floats
     origin: Floats | None
-    #: Those of `Occupied`, on the training rows.
+    #: Those of `NonemptyColumns`, on the training rows.
     columns: Indices | None
 
     def _monomials(self, program: Program, n_features: int) -> Monomials:
@@ -41,7 +41,7 @@ class ExplicitModel(NamedTuple):
     def values(self, program: Program, X: Matrix) -> Floats:
         """A column for each of the problems."""
         monomials = self._monomials(program, X.shape[1])
-        X = Occupied.given(self.columns, X.shape[1]).narrow(X)
+        X = NonemptyColumns.given(self.columns, X.shape[1]).narrow(X)
         values = np.empty((X.shape[0], len(self.problems)))
         step = 1 + _TILE_VALUES // monomials.width
         with single_threaded_blas():
@@ -62,7 +62,9 @@ class ExplicitModel(NamedTuple):
             coef[self.problems] = self.weights
             coef.flags.writeable = False
             return coef
-        own = Occupied.given(self.columns, coef.shape[1]).widen(sparse.csr_array(self.weights))
+        own = NonemptyColumns.given(self.columns, coef.shape[1]).widen(
+            sparse.csr_array(self.weights)
+        )
         order = np.arange(coef.shape[0])
         order[self.problems] = len(order) + np.arange(len(self.problems))
         return sparse.vstack([coef, own], format="csr")[order]

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._memory_guard import check_fits_in_memory
-from .._typing import Floats
-from .._validation import check_objects
+from .._data.memory_guard import check_fits_in_memory
+from .._data.typing import Floats
+from .._data.validation import check_objects
 from ..kernels import _CallableKernel
 from ..kernels._base import count_rows
 

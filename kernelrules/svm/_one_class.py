@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
 
-from .._engine.gram import Columns
-from .._saving import public_in
-from .._solvers.problem import Problem, Solution
-from .._typing import Floats, Indices
-from .._validation import all_or_nothing, check_number
+from .._data.saving import public_in
+from .._data.typing import Floats, Indices
+from .._data.validation import all_or_nothing, check_number
+from .._engine.gram.matrix import Columns
+from .._solvers.dual.problem import DualProblem, Solution
 from ._docs import with_shared_docs
 from ._single import SingleProblemSVM
 from ._training import fill
@@ -106,11 +106,11 @@ class OneClassSVM(OutlierMixin, SingleProblemSVM):
         super()._check_parameters()
         check_number("nu", self.nu, 0, 1, above=True)
 
-    def _problem(self, columns: Columns, y: Floats, weights: Floats) -> Problem:
+    def _problem(self, columns: Columns, y: Floats, weights: Floats) -> DualProblem:
         start = fill(weights, self.nu * weights.sum())
-        return Problem(columns, y, np.zeros_like(y), weights, start, len(y), scale=0)
+        return DualProblem(columns, y, np.zeros_like(y), weights, start, len(y), scale=0)
 
-    def _adjust(self, problem: Problem, solution: Solution) -> Solution:
+    def _adjust(self, problem: DualProblem, solution: Solution) -> Solution:
         """The level moves by at most the goal, so that no row of the boundary is outside."""
         if solution.status == "stalled":
             return solution

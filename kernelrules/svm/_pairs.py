@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._engine.gram import Columns
-from .._solvers.kernel_dual import Solver
-from .._solvers.problem import Problem, Solution
-from .._solvers.shards import map_blocks
-from .._typing import Floats, Indices
+from .._data.typing import Floats, Indices
+from .._engine.gram.matrix import Columns
+from .._parallel.shards import map_blocks
+from .._solvers.dual.problem import DualProblem, Solution
+from .._solvers.dual.solver import Solver
 from ._training import Outcome, fill
 
 #: Columns that take less than this many nanoseconds to pack are not worth a second thread.
@@ -32,17 +32,17 @@ class Pair(NamedTuple):
     def rows(self) -> Indices:
         return self.columns.indices
 
-    def problem(self, limits: Floats, nu: float | None = None) -> Problem:
+    def problem(self, limits: Floats, nu: float | None = None) -> DualProblem:
         """C-SVC with these bounds on the multipliers, or nu-SVC with these weights."""
         signs, n = self.signs, self.n_first
         low, high = np.zeros(len(signs)), limits.copy()
         low[n:], high[n:] = -limits[n:], 0
         if nu is None:
-            return Problem(self.columns, signs, low, high, np.zeros(len(signs)), len(signs))
+            return DualProblem(self.columns, signs, low, high, np.zeros(len(signs)), len(signs))
         # A fold may have a little less of a class than nu asks for.
         each = min(nu * limits.sum() / 2, limits[:n].sum(), limits[n:].sum())
         start = np.concatenate([fill(limits[:n], each), -fill(limits[n:], each)])
-        return Problem(self.columns, np.zeros_like(signs), low, high, start, n, scale=0)
+        return DualProblem(self.columns, np.zeros_like(signs), low, high, start, n, scale=0)
 
 
 class Classes:
@@ -78,14 +78,19 @@ class PairTable:
     """One classifier's pairs, and their results in LIBSVM's layout.
 
     A row of class i has its coefficient against class j in line j - 1 if j > i, else in line j.
-    ``priced`` are the weights with the classes' factors in them. A class may have no weight here,
+    ``class_weighted`` are the weights times the classes' factors. A class may have no weight here,
     and is then left out. ``folds`` are for the probabilities.
     """
 
     def __init__(
-        self, classes: Classes, weights: Floats, priced: Floats, folds: Indices | None
+        self, classes: Classes, weights: Floats, class_weighted: Floats, folds: Indices | None
     ) -> None:
-        self.classes, self.weights, self.priced, self.folds = classes, weights, priced, folds
+        self.classes, self.weights, self.class_weighted, self.folds = (
+            classes,
+            weights,
+            class_weighted,
+            folds,
+        )
         starts = np.cumsum(classes.counts) - classes.counts
         present = np.maximum.reduceat(weights[classes.rows], starts) > 0
         self.present = np.flatnonzero(present).tolist()

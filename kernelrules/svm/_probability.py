@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit
 
-from .._typing import Floats
+from .._data.typing import Floats
 
 #: A pair's probability stays this far from 0 and 1, as in LIBSVM.
 _LEAST = 1e-7

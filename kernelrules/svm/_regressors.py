@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from .._engine.gram import Columns
-from .._saving import public_in
-from .._solvers.problem import Problem
-from .._typing import Floats
-from .._validation import all_or_nothing, check_number, check_rows
+from .._data.saving import public_in
+from .._data.typing import Floats
+from .._data.validation import all_or_nothing, check_number, check_rows
+from .._engine.gram.matrix import Columns
+from .._solvers.dual.problem import DualProblem
 from ._base import check_C
 from ._docs import with_shared_docs
 from ._single import SingleProblemSVM
@@ -117,9 +117,9 @@ class SVR(_Regressor):
         check_C(self.C)
         check_number("epsilon", self.epsilon, 0)
 
-    def _problem(self, columns: Columns, y: Floats, weights: Floats) -> Problem:
+    def _problem(self, columns: Columns, y: Floats, weights: Floats) -> DualProblem:
         target = np.concatenate([y - self.epsilon, y + self.epsilon])
-        return Problem(columns, target, *self._box(weights), np.zeros_like(target), len(target))
+        return DualProblem(columns, target, *self._box(weights), np.zeros_like(target), len(target))
 
 
 @public_in("kernelrules")
@@ -177,7 +177,7 @@ class NuSVR(_Regressor):
         check_number("C", self.C, 0, above=True)
         check_number("nu", self.nu, 0, 1, above=True)
 
-    def _problem(self, columns: Columns, y: Floats, weights: Floats) -> Problem:
+    def _problem(self, columns: Columns, y: Floats, weights: Floats) -> DualProblem:
         low, high = self._box(weights)
         up = fill(high[: len(y)], self.nu * high.sum() / 2)
-        return Problem(columns, np.tile(y, 2), low, high, np.concatenate([up, -up]), len(y))
+        return DualProblem(columns, np.tile(y, 2), low, high, np.concatenate([up, -up]), len(y))

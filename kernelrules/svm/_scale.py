@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .._spread import mean_and_variance, spread, warn_if_lopsided
-from .._typing import Floats
-from ._occupied import Occupied
+from .._data.spread import mean_and_variance, spread, warn_if_lopsided
+from .._data.typing import Floats
+from ._nonempty import NonemptyColumns
 
 #: Values that are enough to compare the features' spreads.
 _SAMPLE_VALUES, _FEWEST_ROWS = 1 << 17, 256
@@ -17,13 +17,13 @@ class Scale:
 
     def __init__(self, X: Any, weights: Floats) -> None:
         self.X, self.weights = X, weights
-        self._occupied = Occupied(X)
+        self._nonempty = NonemptyColumns(X)
         self._moments: tuple[Floats, Floats] | None = None
 
     def gamma(self) -> float:
         """``gamma="scale"``: 1 / (n_features * X.var()), with each row counted by its weight."""
         if self._moments is None:
-            self._moments = mean_and_variance(self._occupied.narrow(self.X), self.weights)
+            self._moments = mean_and_variance(self._nonempty.narrow(self.X), self.weights)
         means, variances = self._moments
         n_features = self.X.shape[1]
         n_empty, offsets = n_features - len(means), means - means[0]
@@ -36,9 +36,9 @@ class Scale:
         if self._moments is not None:
             return np.sqrt(self._moments[1])
         rows = np.flatnonzero(self.weights)
-        X = self._occupied.narrow(self.X)
+        X = self._nonempty.narrow(self.X)
         rows = rows[:: 1 + len(rows) // max(_FEWEST_ROWS, _SAMPLE_VALUES // X.shape[1])]
         return spread(X[rows], self.weights[rows])
 
     def warn_if_lopsided(self, estimator: Any) -> None:
-        warn_if_lopsided(estimator, self._spreads(), self._occupied.columns)
+        warn_if_lopsided(estimator, self._spreads(), self._nonempty.columns)

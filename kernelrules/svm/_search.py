@@ -16,11 +16,11 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import Bunch, _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
-from .._saving import public_in
-from .._solvers.kernel_dual import Solver
-from .._solvers.problem import Problem, Solution
-from .._typing import Floats, Indices
-from .._validation import all_or_nothing, callers_level, check_number, class_weights
+from .._data.saving import public_in
+from .._data.typing import Floats, Indices
+from .._data.validation import all_or_nothing, callers_level, check_number, class_weights
+from .._solvers.dual.problem import DualProblem, Solution
+from .._solvers.dual.solver import Solver
 from ._base import check_C
 from ._classifiers import SVC
 from ._docs import with_shared_docs
@@ -41,7 +41,7 @@ _SHARED_WITH_MODELS |= {"n_features_in_", "feature_names_in_"}
 class _Fold(NamedTuple):
     #: For every row: 0 outside the training part.
     weights: Floats
-    priced: Floats
+    class_weighted: Floats
     class_weight: Floats
     #: Within the training part, if the scorer may ask for probabilities.
     folds: Indices | None
@@ -219,7 +219,7 @@ class SVCCV(VotingSVM):
         model.__dict__.update(vars(self))
         return _call_scorer(check_scoring(model, self.scoring), model, X, y, sample_weight)
 
-    def _problem(self, pair: Pair, weights: Floats) -> Problem:
+    def _problem(self, pair: Pair, weights: Floats) -> DualProblem:
         return pair.problem(bounds(self.C_, weights))
 
     def _set_grid(self, scale: Scale) -> None:
@@ -315,7 +315,7 @@ class SVCCV(VotingSVM):
         starts: dict[range, list[Floats]] = {}
         order = np.argsort(self.Cs_, kind="stable").tolist()
         for c, following in zip(order, [*order[1:], order[-1]], strict=True):
-            table = PairTable(classes, fold.weights, fold.priced, fold.folds)
+            table = PairTable(classes, fold.weights, fold.class_weighted, fold.folds)
             model = SVC(C=float(self.Cs_[c]), gamma=gamma, n_jobs=solver.n_threads)
             model.__dict__.update(shared, _gamma=gamma, classes_=self.classes_[table.present])
             model.class_weight_ = fold.class_weight[table.present]

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.gram import Columns
-from .._solvers.kernel_dual import Solver
-from .._solvers.problem import Problem, Solution, bulk_range
-from .._typing import Floats
+from .._data.typing import Floats
+from .._engine.gram.matrix import Columns
+from .._solvers.dual.problem import DualProblem, Solution, bulk_range
+from .._solvers.dual.solver import Solver
 from ._base import BaseSVM
 from ._scale import Scale
 from ._training import Outcome, run_tasks
@@ -18,10 +18,10 @@ class SingleProblemSVM(BaseSVM):
 
     _variables_per_row = 1
 
-    def _problem(self, columns: Columns, y: Floats, weights: Floats) -> Problem:
+    def _problem(self, columns: Columns, y: Floats, weights: Floats) -> DualProblem:
         raise NotImplementedError
 
-    def _adjust(self, problem: Problem, solution: Solution) -> Solution:
+    def _adjust(self, problem: DualProblem, solution: Solution) -> Solution:
         return solution
 
     def _fit(self, X: Any, y: Floats, weights: Floats) -> None:

@@ -10,12 +10,12 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Bunch
 
-from .._engine.gram import Gram
-from .._engine.threads import progress_bar, run_blocks
-from .._solvers.kernel_dual import Solver
-from .._solvers.problem import Solution
-from .._typing import Floats
-from .._validation import callers_level
+from .._data.typing import Floats
+from .._data.validation import callers_level
+from .._engine.gram.matrix import Gram
+from .._parallel.threads import progress_bar, run_blocks
+from .._solvers.dual.problem import Solution
+from .._solvers.dual.solver import Solver
 
 #: Stands for any larger C, so that sums of squared multipliers stay finite.
 _LARGEST_BOUND = 1e150

@@ -12,12 +12,12 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
-from .._engine.threads import single_threaded_blas
-from .._solvers.kernel_dual import Solver
-from .._solvers.problem import Problem, Solution
-from .._solvers.sigmoid import fit_sigmoid
-from .._typing import Floats, Indices
-from .._validation import check_class_count, check_option, class_weights, encode_classes
+from .._data.typing import Floats, Indices
+from .._data.validation import check_class_count, check_option, class_weights, encode_classes
+from .._parallel.threads import single_threaded_blas
+from .._solvers.dual.problem import DualProblem, Solution
+from .._solvers.dual.sigmoid import fit_sigmoid
+from .._solvers.dual.solver import Solver
 from ..kernels._base import count_rows
 from ._base import BaseSVM, Frame, check_flag
 from ._pairs import Classes, Pair, PairTable
@@ -104,10 +104,10 @@ class VotingSVM(ClassifierMixin, BaseSVM):
         """The logarithm of `predict_proba`."""
         return np.log(self.predict_proba(X))
 
-    def _problem(self, pair: Pair, weights: Floats) -> Problem:
+    def _problem(self, pair: Pair, weights: Floats) -> DualProblem:
         raise NotImplementedError
 
-    def _scale_and_intercept(self, problem: Problem, solution: Solution) -> tuple[float, float]:
+    def _scale_and_intercept(self, problem: DualProblem, solution: Solution) -> tuple[float, float]:
         """The decision function is scale · Σ β·K + intercept."""
         return 1.0, solution.levels[0]
 
@@ -136,11 +136,11 @@ class VotingSVM(ClassifierMixin, BaseSVM):
             )
         return np.maximum(np.cumsum(present) - 1, 0)[labels], weights * present[labels]
 
-    def _fit_pairs(self, X: Any, labels: Indices, weights: Floats, priced: Floats) -> None:
-        """Fit with ``kernel_``. ``priced`` are the weights with the classes' factors in them."""
+    def _fit_pairs(self, X: Any, labels: Indices, weights: Floats, class_weighted: Floats) -> None:
+        """Fit with ``kernel_``. ``class_weighted`` are the weights times the classes' factors."""
         solver, frame = self._solver(X, weights)
         classes = Classes(solver, labels, weights)
-        table = PairTable(classes, weights, priced, self._deal_folds(labels, weights))
+        table = PairTable(classes, weights, class_weighted, self._deal_folds(labels, weights))
         batches = table.batches()
         run_tasks(
             lambda task, solver: self._fit_batch(solver, table, batches[task]),
@@ -165,8 +165,8 @@ class VotingSVM(ClassifierMixin, BaseSVM):
     ) -> list[Solution]:
         """Solve for some pairs, from near the given ``starts``, and enter them in the table."""
         pairs = [table.pair(index) for index in batch]
-        problems = [self._problem(pair, table.priced[pair.rows]) for pair in pairs]
-        solutions = solver.solve_all(list(map(Problem.near, problems, starts)) or problems)
+        problems = [self._problem(pair, table.class_weighted[pair.rows]) for pair in pairs]
+        solutions = solver.solve_all(list(map(DualProblem.near, problems, starts)) or problems)
         for index, pair, problem, solution in zip(batch, pairs, problems, solutions, strict=True):
             table.enter(index, solution, *self._scale_and_intercept(problem, solution))
             if table.folds is not None:
@@ -180,7 +180,7 @@ class VotingSVM(ClassifierMixin, BaseSVM):
         self, solver: Solver, table: PairTable, pair: Pair, folds: Indices, beta: Floats
     ) -> Floats:
         """Each row's decision value from the model without its fold, started near ``beta``."""
-        priced, values = table.priced[pair.rows], np.empty(len(folds))
+        class_weighted, values = table.class_weighted[pair.rows], np.empty(len(folds))
         parts, problems = [], []
         # Each fold's number of rows, and the sum of their signs. Fold -1 has the unused rows.
         counts, sums = (np.bincount(folds + 1, of)[1:].tolist() for of in (None, pair.signs))
@@ -190,7 +190,7 @@ class VotingSVM(ClassifierMixin, BaseSVM):
                 values[held] = np.sign(left)
             else:  # The solver scores a row of weight 0 all the same.
                 parts.append(held)
-                problems.append(self._problem(pair, priced * ~held).near(beta))
+                problems.append(self._problem(pair, class_weighted * ~held).near(beta))
         for held, problem, trial in zip(parts, problems, solver.solve_all(problems), strict=True):
             scale, intercept = self._scale_and_intercept(problem, trial)
             values[held] = scale * (problem.target - trial.score)[held] + intercept

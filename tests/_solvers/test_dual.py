@@ -5,8 +5,8 @@ from scipy.optimize import minimize
 
 from kernelrules import RadialKernel
 from kernelrules._operator.operator import KernelOperator
-from kernelrules._solvers.kernel_dual import Solver
-from kernelrules._solvers.problem import Problem
+from kernelrules._solvers.dual.problem import DualProblem
+from kernelrules._solvers.dual.solver import Solver
 from kernelrules.kernels import Exponential, Gaussian, Linear, Matern32, Matern52, Polynomial
 
 
@@ -17,7 +17,7 @@ class Cauchy(RadialKernel):
 
 def random_problem(rng, gram, n, form, C=3.0):
     """Classification, its nu form, or regression, whose rows have two variables."""
-    columns = gram.columns(np.arange(n), gram.has_single)
+    columns = gram.columns(np.arange(n), gram.has_float32)
     signs = np.where(np.arange(n) < n // 2, 1.0, -1.0)
     limits = C * rng.uniform(0.5, 2, n)
     if form == "regression":
@@ -28,8 +28,8 @@ def random_problem(rng, gram, n, form, C=3.0):
         target = signs * (form == "C")
     box = np.minimum(signs * limits, 0), np.maximum(signs * limits, 0)
     if form == "nu":
-        return Problem(columns, target, *box, signs * 0.4 * C, n // 2)
-    return Problem(columns, target, *box, np.zeros_like(target), len(target))
+        return DualProblem(columns, target, *box, signs * 0.4 * C, n // 2)
+    return DualProblem(columns, target, *box, np.zeros_like(target), len(target))
 
 
 def violation(K, problem, beta):
@@ -95,10 +95,10 @@ def test_tol_holds_in_float64_on_every_row(build, seed):
 def test_float32_scores_are_within_their_bound(build, rng, kernel, d):
     X = rng.normal(size=(800, d)) * rng.lognormal(size=(800, 1)) / np.sqrt(d) / 3 + 1e4
     gram = KernelOperator(kernel, X, 1.0).gram(10, 1)
-    assert gram.has_single
+    assert gram.has_float32
     columns, K = gram.columns(np.arange(len(X)), True), kernel._evaluate(X, X)
     for start in np.eye(len(X))[:20]:
-        problem = Problem(columns, 0 * start, 0 * start, start, start, len(X))
+        problem = DualProblem(columns, 0 * start, 0 * start, start, start, len(X))
         score = Solver(gram, 1e-3, max_iter=0).solve(problem).score
         assert np.all(abs(score + K @ start) <= gram.errors)
 
@@ -120,7 +120,7 @@ def test_a_large_C_is_finished_in_float64(rng):
     gram = KernelOperator(Gaussian(), X, 30.0).gram(10, 1)
     problem = random_problem(rng, gram, len(X), "C", C=1e5)
     solution = Solver(gram, 1e-3).solve(problem)
-    assert gram.has_single and solution.status == "optimal"
+    assert gram.has_float32 and solution.status == "optimal"
     assert violation(Gaussian()._evaluate(X, X, 30.0), problem, solution.beta) < 1e-3
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from kernelrules._solvers.feasible import feasible
+from kernelrules._solvers.dual.feasible import feasible
 
 
 def plain(beta, low, high, start):

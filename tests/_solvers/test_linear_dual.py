@@ -5,9 +5,9 @@ import pytest
 from scipy import optimize, sparse
 from sklearn.datasets import load_breast_cancer
 
-from kernelrules._solvers import primal
-from kernelrules._solvers.monomials import Expansion
-from kernelrules._solvers.problem import Problem
+from kernelrules._solvers.dual import primal
+from kernelrules._solvers.dual.monomials import Expansion
+from kernelrules._solvers.dual.problem import DualProblem
 
 
 def solve_linear_dual(X, signs, linear, upper, balance=0.0, total=None, n_threads=1):
@@ -18,7 +18,7 @@ def solve_linear_dual(X, signs, linear, upper, balance=0.0, total=None, n_thread
     start = signs * sums * upper / np.where(signs > 0, upper @ (signs > 0), upper @ (signs < 0))
     box = np.minimum(signs * upper, 0), np.maximum(signs * upper, 0)
     split = len(signs) if total is None else int(np.sum(signs > 0))
-    problem = Problem(SimpleNamespace(indices=order), -signs * linear, *box, start, split)
+    problem = DualProblem(SimpleNamespace(indices=order), -signs * linear, *box, start, split)
     kernel = primal.ExplicitKernel(Expansion(), X, np.ones(len(signs)), centred=not balance)
     solution = primal.PrimalSolver(kernel, problem, n_threads).solve(1e-3, 1e-8)
     assert solution.status == "optimal"

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
 
-from kernelrules._solvers.sigmoid import fit_sigmoid
+from kernelrules._solvers.dual.sigmoid import fit_sigmoid
 
 
 @pytest.mark.parametrize("seed", range(60))

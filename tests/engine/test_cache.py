@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from kernelrules._engine.cache import GramCache, slot_bytes
+from kernelrules._engine.gram.cache import GramCache, slot_bytes
 
 PAGE = 128
 

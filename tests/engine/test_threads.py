@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from kernelrules._engine import threads
+from kernelrules._parallel import threads
 
 
 def test_each_block_runs_once_even_in_nested_jobs():

@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from kernelrules._engine.distinct import distinct_rows, row_hashes
-from kernelrules._engine.tree import node_boxes, tree_order
+from kernelrules._engine.pruning.tree import node_boxes, tree_order
+from kernelrules._engine.tiles.distinct import distinct_rows, row_hashes
 
 
 @pytest.mark.parametrize("n", [1, 8, 9, 100, 9000])

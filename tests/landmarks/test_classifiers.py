@@ -164,7 +164,7 @@ def test_a_sampled_hessian_reaches_the_same_optimum(monkeypatch):
     X, y = data(4000)
     params = {"landmarks": 220, "sigma": 1.0, "C": 10}
     sampled = scores(LandmarkSVC, X, y, **params)
-    monkeypatch.setattr("kernelrules._solvers.hinge._NARROW", np.inf)
+    monkeypatch.setattr("kernelrules._solvers.features.hinge._NARROW", np.inf)
     np.testing.assert_allclose(sampled, scores(LandmarkSVC, X, y, **params), atol=5e-3)
     F = LandmarkFeatures(landmarks=X[:220], sigma=1.0).fit_transform(X)
     peer = LogisticRegression(C=10, tol=1e-12, solver="newton-cholesky").fit(F, y)

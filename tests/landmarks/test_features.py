@@ -7,7 +7,7 @@ from sklearn.cluster import KMeans
 from sklearn.datasets import make_blobs
 
 from kernelrules import LandmarkFeatures, PairwiseKernel, list_kernels
-from kernelrules._solvers.shards import LocalShards
+from kernelrules._parallel.shards import LocalShards
 from kernelrules.landmarks._drawing import distinct_pools, draw_codes, every_code, fetch_rows
 from kernelrules.landmarks._rows import hold_rows, sigma_and_spreads
 from kernelrules.registry import BUILT_IN

@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
 from kernelrules import KernelLogisticRegression, LandmarkFeatures, LandmarkSVC
-from kernelrules._solvers.features import score_rows, sum_rows
+from kernelrules._solvers.features.matrix import score_rows, sum_rows
 from kernelrules.landmarks import _rows
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
@@ -99,7 +99,7 @@ def test_sampling_by_leverage_changes_no_hinge_model(seed, monkeypatch):
     objectives = []
     monkeypatch.setattr(_rows, "KEPT_BYTES", rng.choice([0, 2**30]))
     for narrow in [0, np.inf]:
-        monkeypatch.setattr("kernelrules._solvers.hinge._NARROW", narrow)
+        monkeypatch.setattr("kernelrules._solvers.features.hinge._NARROW", narrow)
         model = LandmarkSVC(**params, penalty=penalty, C=C).fit(X, y, weights)
         theta = model.coef_[0]
         loss = weights @ np.maximum(1 - (2 * y - 1) * (F @ theta + model.intercept_), 0)

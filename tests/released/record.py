@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from released import interface, models
 
-from kernelrules._saving import FORMAT_VERSION
+from kernelrules._data.saving import FORMAT_VERSION
 
 HERE = Path(__file__).parent
 

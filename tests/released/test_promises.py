@@ -12,7 +12,7 @@ from released import interface, models
 from sklearn.base import BaseEstimator, clone
 
 import kernelrules
-from kernelrules._saving import FORMAT_VERSION
+from kernelrules._data.saving import FORMAT_VERSION
 
 HERE = Path(__file__).parent
 

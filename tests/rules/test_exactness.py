@@ -8,8 +8,8 @@ from scipy import sparse
 
 from kernelrules import KernelRuleClassifier, KernelRuleRegressor
 from kernelrules._engine import isa
-from kernelrules._engine.layout import Layout
-from kernelrules._engine.sketch import Sketch, leading_axes
+from kernelrules._engine.pruning.sketch import Sketch, leading_axes
+from kernelrules._engine.tiles.layout import Layout
 from kernelrules.kernels import Gaussian, RadialKernel, WindowKernel
 from kernelrules.registry import get_kernel
 from kernelrules.rules._votes import Request

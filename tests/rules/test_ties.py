@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from kernelrules import KernelRuleClassifier
-from kernelrules.distributed._rules import _ClusterVoters
+from kernelrules.distributed._rules import _ClusterRows
 from kernelrules.kernels import Gaussian, Matern32, RadialKernel, WindowKernel
 from kernelrules.rules._training import TrainingSet
 
@@ -90,7 +90,7 @@ def test_a_tie_holds_across_shards(rng, kernel, n_shards):
     X, y, weights = mirrored(rng, rng.normal(size=(20_000, 2)) + 1, np.full(20_000, 0.1))
     rule = KernelRuleClassifier(kernel=kernel, bandwidth=3).fit(X, y, weights)
     parts = np.array_split(np.argsort(X[:, 0] + rng.normal(size=len(X))), n_shards)
-    rule._rows = _ClusterVoters(Shards(rule, parts))
+    rule._rows = _ClusterRows(Shards(rule, parts))
     assert_tie(rule)
 
 

@@ -12,22 +12,22 @@ from distributed import Client
 from reference import PROFILES, shares, squared_distances
 
 from kernelrules import KernelRuleClassifier, KernelRuleRegressor, distributed, get_kernel
-from kernelrules._engine.profile import BuiltIn
-from kernelrules._engine.reduction import Sums
-from kernelrules._engine.source import Source
-from kernelrules._engine.sweep import Sweep
-from kernelrules._engine.table import Table
+from kernelrules._engine.tiles.packed_rows import PackedRows
+from kernelrules._engine.tiles.profile import BuiltIn
+from kernelrules._engine.tiles.reduction import Sums
+from kernelrules._engine.tiles.row_view import RowView
+from kernelrules._engine.tiles.sweep import Sweep
 from kernelrules._operator.operator import KernelOperator
 from kernelrules.rules._votes import Request
 
 
 def distances(row, Q, method, dtype=np.float32, h=1.0):
     """Squared distances to a row, about a centre of 0, and their bound: (r2, fixed, relative)."""
-    source = Source(Table(row[None]), method, h, single=dtype is np.float32)
+    source = PackedRows(RowView(row[None]), method, h, float32=dtype is np.float32)
     sweep = Sweep(
-        source, Table(Q), Sums(np.ones((1, 1), dtype)), [BuiltIn("gaussian")], relative=True
+        source, RowView(Q), Sums(np.ones((1, 1), dtype)), [BuiltIn("gaussian")], relative=True
     )
-    return sweep.run().nearest, *source.errors(Table(Q))
+    return sweep.run().nearest, *source.errors(RowView(Q))
 
 
 def quick_votes(rule, Q, distance_error=0.02):

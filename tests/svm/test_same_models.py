@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import kernelrules
 from kernelrules import SVC, NuSVC, OneClassSVM
-from kernelrules._solvers.kernel_dual import Solver
+from kernelrules._solvers.dual.solver import Solver
 
 NAMES = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]
 KERNELS = {

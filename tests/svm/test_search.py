@@ -21,7 +21,7 @@ from sklearn.model_selection import (
 from tqdm import tqdm
 
 from kernelrules import SVC, SVCCV, SVR, NuSVC, gram
-from kernelrules._engine import threads
+from kernelrules._parallel import threads
 from kernelrules.kernels import Gaussian, Matern32
 
 pytestmark = pytest.mark.filterwarnings("ignore:The best point is on the edge")

@@ -10,7 +10,7 @@ from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning
 
 from kernelrules import SVC, SVCCV, SVR, NuSVC, NuSVR, OneClassSVM
-from kernelrules._solvers.monomials import Expansion, Monomials
+from kernelrules._solvers.dual.monomials import Expansion, Monomials
 from kernelrules.kernels import Linear
 
 pytestmark = pytest.mark.filterwarnings("error")

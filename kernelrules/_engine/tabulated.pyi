@@ -1,8 +1,0 @@
-from collections.abc import Callable
-from typing import Any
-
-from .._typing import Floats
-from .profile import Profile
-
-class Tabulated(Profile):
-    def __init__(self, table: Any, single: bool, function: Callable[[Floats], Floats]) -> None: ...

@@ -1,0 +1,1 @@
+"""The sweep and its three stages: packed rows, profiles and reductions."""

@@ -1,0 +1,85 @@
+"""Choose how tiles of distances are made from a set of rows, and keep the sources for it."""
+
+import numpy as np
+from scipy import sparse
+
+from ..._data.typing import Floats, Matrix
+from .packed_rows import PackedRows
+from .row_view import RowView
+
+#: Up to this many features, differences cost little more than a product, and lose no digits.
+FEW_FEATURES = 24
+#: From this many, a product is quicker by enough to be tried first where digits can be spared.
+_PRODUCTS_PAY = 8
+#: A sparse product loads an operand for each multiply-add, so it wins below this density.
+_SPARSE_DENSITY = 0.25
+#: Rows that stand for all in choosing the centre. The choice affects speed only.
+_CENTRE_SAMPLE = 127
+#: Past this many bandwidths, a squared distance could overflow.
+_WIDEST_RANGE = 1e140
+
+
+def _centre(X: Matrix) -> tuple[Floats, float]:
+    """Each feature's median, and the share of values that differ from it, from a sample.
+
+    Outliers do not move a median, and one-hot columns are zero at it however they are scaled.
+    """
+    picks = np.linspace(0, X.shape[0] - 1, min(X.shape[0], _CENTRE_SAMPLE)).astype(np.intp)
+    sample, centre, full = X[picks], np.zeros(X.shape[1]), np.arange(X.shape[1])
+    if sparse.issparse(X):
+        full = np.flatnonzero(2 * np.bincount(sample.indices, minlength=len(full)) > len(picks))
+        sample = sample[:, full].toarray()
+    centre[full] = np.sort(sample.T, axis=1)[:, len(picks) // 2]
+    return centre, np.count_nonzero(sample != centre[full]) / max(1, sample.size)
+
+
+def check_range(X: Matrix, bandwidth: Floats) -> None:
+    """Refuse rows so many bandwidths from the origin that squared distances would overflow."""
+    values = X.data if sparse.issparse(X) else X.reshape(-1)
+    with np.errstate(over="ignore"):
+        if np.sqrt(np.einsum("i,i", values, values)) <= _WIDEST_RANGE * bandwidth.min():
+            return
+    top = abs(X).max(axis=0)
+    top = np.ravel(top.toarray() if sparse.issparse(X) else top)
+    feature = int(np.argmax(top / bandwidth))
+    if top[feature] > _WIDEST_RANGE * bandwidth[feature]:
+        raise ValueError(
+            f"Feature {feature} holds a value of size {top[feature]:.3g}, which is more than "
+            f"{_WIDEST_RANGE:g} times its bandwidth of {bandwidth[feature]:.3g}. Use a wider "
+            "kernel, or drop that value."
+        )
+
+
+class Layout:
+    """Rows at one bandwidth. Each source is made when it is first asked for."""
+
+    def __init__(self, X: Matrix, bandwidth: float | Floats) -> None:
+        self.view = RowView(X)
+        self.bandwidth = np.array(np.broadcast_to(bandwidth, X.shape[1]), dtype=np.float64)
+        self.centre, density = _centre(X)
+        if sparse.issparse(X):
+            self.method = "sparse products"
+        elif X.shape[1] <= FEW_FEATURES:
+            self.method = "differences"
+        else:
+            self.method = "sparse products" if density < _SPARSE_DENSITY else "products"
+        self.exact = PackedRows(self.view, "exact", self.bandwidth)
+        self._sources = {("differences", False): self.exact}
+        #: A method that is quicker than ``method``, and loses more digits.
+        self.fast_method = (
+            "products" if self.method == "differences" and X.shape[1] >= _PRODUCTS_PAY else None
+        )
+
+    def source(self, float32: bool, n_threads: int = 1, method: str | None = None) -> PackedRows:
+        """The source in float32 (``float32``) or float64, which may be the exact one."""
+        key = method or self.method, float32
+        # No lock, which a fork could catch held: at worst two threads make the same source.
+        if key not in self._sources:
+            self._sources[key] = self.source_of(self.view, *key, n_threads)
+        return self._sources[key]
+
+    def source_of(self, view: RowView, method: str, float32: bool, n_threads: int) -> PackedRows:
+        """Any rows, centred and scaled as these are."""
+        return PackedRows(
+            view, method, self.bandwidth, self.centre, float32=float32, n_threads=n_threads
+        )

@@ -1,0 +1,1 @@
+"""Work shared among threads, or among the places that hold rows."""

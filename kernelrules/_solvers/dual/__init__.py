@@ -1,0 +1,1 @@
+"""The dual problem that every support vector machine reduces to."""

@@ -1,0 +1,3 @@
+from ..._data.typing import Floats
+
+def feasible(point: Floats, low: Floats, high: Floats, start: Floats, split: int) -> Floats: ...

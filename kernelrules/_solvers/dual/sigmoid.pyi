@@ -1,0 +1,3 @@
+from ..._data.typing import Floats
+
+def fit_sigmoid(values: Floats, signs: Floats, weights: Floats) -> tuple[float, float]: ...

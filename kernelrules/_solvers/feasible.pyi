@@ -1,3 +1,0 @@
-from .._typing import Floats
-
-def feasible(point: Floats, low: Floats, high: Floats, start: Floats, split: int) -> Floats: ...

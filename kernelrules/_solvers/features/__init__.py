@@ -1,0 +1,1 @@
+"""Linear models over explicit features, from sums over the rows."""

@@ -1,3 +1,0 @@
-from .._typing import Floats
-
-def fit_sigmoid(values: Floats, signs: Floats, weights: Floats) -> tuple[float, float]: ...
