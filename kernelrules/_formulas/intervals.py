@@ -4,7 +4,6 @@ Arithmetic rounds monotonically, so the ends' own results enclose those between 
 interval of one number stays one number. Other functions are widened by their accuracy.
 """
 
-from collections.abc import Callable
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -154,7 +153,7 @@ def _heaviside(name: str, x: Interval, at_zero: Interval) -> Interval:
     return step._replace(nan=step.nan | x.nan)
 
 
-_RULES: dict[str, Callable[..., Interval]] = {
+_RULES: dict[str, Any] = {
     name: rule
     for rule, names in [
         (_monotone, "negative positive sign floor ceil rint trunc sqrt cbrt exp exp2 expm1 log"),

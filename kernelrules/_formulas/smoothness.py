@@ -129,8 +129,8 @@ def examine(expression: Expression, first: Floats, last: Floats, half: Floats) -
         if step.name == "constant":
             return Local(values, np.float64(step.constant), 0.0, 0.0)
         if step.name == "r":  # s is rounded once as a sample, and once more by its root.
-            slopes = _STEEPEST["sqrt"](first + half, radii)
-            return Local(values, np.sqrt(first + half), slopes, 2 * accuracy("sqrt") * r.high)
+            steepest = _STEEPEST["sqrt"](first + half, radii)
+            return Local(values, np.sqrt(first + half), steepest, 2 * accuracy("sqrt") * r.high)
         partials = _partials(step.name, operands, radii)
         pairs = list(zip(partials, operands, strict=True))
         slopes = sum(_times(partial, operand.slopes) for partial, operand in pairs)

@@ -128,8 +128,11 @@ class _Plugin(Route):
         if not self._inner.decreasing:
             return None
         logs = self.program.sample("log_profile" if self._has_logs else "profile")
-        with np.errstate(divide="ignore"):
-            logs = logs if self._has_logs else np.log(abs(logs))
+        if not self._has_logs:
+            if (logs < 0).any():  # A profile that falls below zero grows in size from there on.
+                return None
+            with np.errstate(divide="ignore"):
+                logs = np.log(logs)
         # A NaN far out, from inf * 0, is covered by the last value before it.
         return RADII**2, np.maximum.accumulate(np.where(np.isnan(logs), -np.inf, -logs))
 

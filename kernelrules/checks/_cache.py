@@ -129,10 +129,12 @@ def _member(cls: type, name: str) -> Any:
 def _surroundings(roots: tuple[Any, ...]) -> list[tuple[_Reader, Any]]:
     """What this code reads, each with its fingerprint. Calls are followed within its packages."""
     packages = set(map(_package, roots)) - _LIBRARIES
-    noted, pending, seen = [], list(roots), set()
-    classes, names, members = [], set(_ENTRIES), set()
+    noted: list[tuple[_Reader, Any]] = []
+    members: set[tuple[type, str]] = set()
+    pending, seen, classes, names = list(roots), set(), [], set(_ENTRIES)
     while pending:
-        code, readers = pending.pop(), []
+        code = pending.pop()
+        readers: list[_Reader] = []
         if id(code) in seen or _package(code) not in packages:
             continue
         seen.add(id(code))

@@ -17,6 +17,7 @@ from .._data.typing import Floats, Matrix
 from .._data.validation import check_rows, check_sample_weight, complete, encode_classes
 from .._parallel.shards import LocalShards, Shards
 from .._parallel.threads import thread_count
+from ..rules._votes import class_totals
 from ._arrays import current_client, line_up, read_once, row_chunks, with_sizes
 from ._shards import ClusterShards, waiting
 
@@ -154,7 +155,7 @@ def _facts(chunk: Chunk, classify: bool) -> Facts:
     if not classify and weights.any():
         voting = y[weights > 0]
         targets = np.average(y, axis=0, weights=shares), voting.min(axis=0), voting.max(axis=0)
-    return Facts(classes, heaviest, np.bincount(labels, shares).astype(float), targets)
+    return Facts(classes, heaviest, class_totals(labels, shares, len(classes)), targets)
 
 
 def _build(chunk: Chunk, n_jobs: int | None, build: Callable[..., Any], args: Any) -> Any:

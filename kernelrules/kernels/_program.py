@@ -83,8 +83,8 @@ class Program(NamedTuple):
         return np.where(self.inner._support() >= RADII, values, -np.inf if "log" in method else 0)
 
     def natural_width(self, n_features: int) -> float:
-        """Where the kernel falls to 1/e of its height: 1 for the built-in kernels."""
-        if self.facts is not _NO_FACTS or not self.is_window:
+        """Where the kernel falls to 1/e of its height: 1 for the hand-written formulas."""
+        if self.facts.formula or not self.is_window:
             return self.width
         if self.pairing is Pairing.DISTANCE:
             values = self.sample("profile")

@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from .._data.memory_guard import check_fits_in_memory
 from .._data.saving import SavedModel
 from .._data.typing import Floats, Mask, Matrix
 from .._data.validation import (

@@ -72,3 +72,14 @@ def test_one_bad_value_is_named(method, value, word, support, build):
     rule = KernelRuleClassifier(kernel=kernel, bandwidth=1, kernel_check="off").fit(X, X[:, 0] > 9)
     with pytest.raises(ValueError, match=f"Plugin.*: {method} returned {word}"):
         rule.predict_proba(queries)
+
+
+def test_a_profile_that_falls_below_zero_is_not_cut_off_where_it_crosses(rng):
+    def falling(r):
+        return np.where(r < 2 + 0 * r.size, plus(1 - r), -0.01)
+
+    X, y = np.r_[rng.random(500), rng.random(500) + 9][:, None], np.repeat([0, 1], 500)
+    rule = KernelRuleClassifier(kernel=plugin(falling, decreasing=True), bandwidth=1)
+    found = rule.set_params(kernel_check="off").fit(X, y).predict_proba([[0.5]])
+    votes = falling(abs(X[:, 0] - 0.5))
+    assert_allclose(found[0], np.bincount(y, votes) / votes.sum(), atol=1e-10)
