@@ -169,6 +169,13 @@ def _piecewise(r: Tracer, x: Tracer, conditions: Any, pieces: Sequence[Any]) -> 
     return _select(r, conditions[::-1], values[:n][::-1], *values[n:])
 
 
+def _interp(r: Tracer, x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+    slopes = np.diff(fp) / np.diff(xp)
+    lines = [slope * (x - x0) + f0 for slope, x0, f0 in zip(slopes, xp, fp, strict=False)]
+    ends = [fp[0] if left is None else left, fp[-1] if right is None else right]
+    return _select(r, [x > xp[-1], *(x < x0 for x0 in xp)], [*ends[::-1], *lines], fp[-1])
+
+
 def _sinc(r: Tracer, x: Any) -> Any:
     return np.where(x == 0, 1.0, np.sin(np.pi * x) / (np.pi * x))
 
@@ -190,6 +197,8 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
         **{"min": a_min, "max": a_max, **named}
     ),
     np.polyval: lambda r, p, x: reduce(lambda y, c: y * x + c, p, x._filled(0)),
+    np.isclose: lambda r, a, b, rtol=1e-5, atol=1e-8: abs(a - b) <= atol + rtol * abs(b),
+    np.interp: _interp,
     np.sinc: _sinc,
     np.nan_to_num: _nan_to_num,
     np.round: lambda r, x: np.rint(x),

@@ -157,8 +157,13 @@ class _Tabulated(Route):
         self.fallback = _Plugin(program, "", table)
 
     def profile(self, float32: bool, *_: object) -> Profile:
+        return Tabulated(self._table, float32, self._in_holes)
+
+    def _in_holes(self, r: Floats) -> Floats:
         inner = self.program.inner
-        return Tabulated(self._table, float32, lambda r: inner._call("profile", r, shape=r.shape))
+        if inner._log_profile() is None:
+            return inner._call("profile", r, shape=r.shape)
+        return np.exp(inner._call("log_profile", r, shape=r.shape))
 
     def yields(self, distance_error: float, bounded: bool) -> bool:
         return distance_error == 0 or self.bounds.is_signed

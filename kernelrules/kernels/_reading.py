@@ -1,5 +1,8 @@
 """A radial kernel's profile as a formula, held against the profile itself."""
 
+from itertools import islice
+from operator import is_
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -13,6 +16,8 @@ from ._composite import Pair, Scaled
 _RADII = np.r_[0, 1, np.geomspace(1e-6, 1e6, 60), np.linspace(0, np.pi, 66)[1:]]
 #: The replay does the same operations, so only the last digit of NumPy's functions may differ.
 _REPLAY_ERROR = 1e-14
+#: A count of calls is kept in a container with few items, or at the end of a list.
+_WATCHED_ITEMS = 32
 
 
 def read_profile(kernel: RadialKernel, cut: bool = False) -> Expression:
@@ -38,7 +43,13 @@ def read_profile(kernel: RadialKernel, cut: bool = False) -> Expression:
 
 
 def _replayed(kernel: RadialKernel) -> Expression:
-    expression, r = trace(kernel.profile), _RADII[kernel._support() >= _RADII]
+    for _ in range(2):  # The first call may fill a cache.
+        before, expression = _state(kernel), trace(kernel.profile)
+        if len(after := _state(kernel)) == len(before) and all(map(is_, before, after)):
+            break
+    else:
+        raise Untraceable("it changes its own state with each call")
+    r = _RADII[kernel._support() >= _RADII]
     try:
         expected = kernel._call("profile", r.copy(), shape=r.shape, finite=False)
     except KernelFailure as failure:
@@ -49,3 +60,13 @@ def _replayed(kernel: RadialKernel) -> Expression:
     if not (same | (np.isnan(found) & np.isnan(expected))).all():
         raise Untraceable("its trace gives other values than it does")
     return expression
+
+
+def _state(kernel: RadialKernel) -> list[Any]:
+    """The variables within the profile's own reach, and the items of the small containers."""
+    values = [*vars(kernel).values(), *vars(type(kernel)).values()]
+    if isinstance(function := getattr(kernel.profile, "__func__", kernel.profile), FunctionType):
+        values += map(function.__globals__.get, function.__code__.co_names)
+        values += [cell.cell_contents for cell in function.__closure__ or ()]
+    boxes = [v.values() if type(v) is dict else v for v in values if type(v) in (dict, list)]
+    return values + [item for box in boxes for item in islice(reversed(box), _WATCHED_ITEMS)]

@@ -58,6 +58,7 @@ TRACED = [
     lambda r: (r < 1).astype(float) + (r < 2),
     lambda r: np.polyval([1, -2, 3], r) + np.polynomial.polynomial.polyval(r, [1, 2]),
     lambda r: np.nan_to_num(r**1.5 * special.kv(1.5, r), nan=1.25),
+    lambda r: np.interp(r, [0.1, 0.5, 1], [1, 0.7, 0.1], right=0) + np.isclose(r, 0),
     lambda r: np.sinc(r) * 2.0**-r * np.full_like(r, np.float64(3)),
 ]
 
@@ -114,3 +115,21 @@ def test_composites_are_read_by_their_structure():
     kernel = 0.5 * (Box() + Box().scaled(2)) * Matern32().scaled(3) + Gaussian()
     assert_allclose(read_profile(kernel)(R), kernel.profile(R), rtol=1e-14)
     assert_allclose(read_profile(Box().scaled(2), cut=True)(R), R <= 1.4)
+
+
+def test_a_profile_that_counts_its_calls_is_no_formula_but_one_that_fills_a_cache_is():
+    calls = []
+
+    class Counting(RadialKernel):
+        def profile(self, r):
+            calls.append(None)
+            return gauss(r) if len(calls) < 9 else plus(1 - r)
+
+    class Caching(RadialKernel):
+        def profile(self, r):
+            self.height = getattr(self, "height", None) or special.gamma(2.5)
+            return self.height * gauss(r)
+
+    with pytest.raises(Untraceable, match="changes its own state"):
+        read_profile(Counting())
+    assert read_profile(Caching())(np.zeros(1)) == special.gamma(2.5)
