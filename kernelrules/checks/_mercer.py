@@ -30,7 +30,7 @@ def search(kernel: Any, dim: int | None) -> CheckReport:
     """Look for a witness in dimension ``dim``; with None, in any."""
     if isinstance(kernel, RadialKernel):
         ray = survey_radial(kernel)
-        report = _finite(ray, dim) or _bounded(ray, dim) or _radial(ray, dim)
+        report = _first(step(ray, dim) for step in (_finite, _bounded, _radial))
         return replace(report, searched=ray.searched() + report.searched)
     if dim is not None:
         return _window(kernel, dim)
@@ -46,6 +46,11 @@ def search(kernel: Any, dim: int | None) -> CheckReport:
     if not reports:
         raise failures[0].advised("Pass the dim that it is written for.") from failures[0]
     return replace(report, searched=f"dimensions {list(reports)} only; {report.searched}")
+
+
+def _first(reports: Iterable[CheckReport | None]) -> Any:
+    """The first report, if any. ``or`` would skip a refutation, which is false."""
+    return next((report for report in reports if report is not None), None)
 
 
 def _pair(point: Floats) -> Floats:
@@ -189,17 +194,18 @@ def _by_fourier(ray: Ray, dim: int | None) -> CheckReport:
 
 def _window(kernel: Any, dim: int) -> CheckReport:
     star = RaySet(kernel, dim, both_ways=False)
-    rays = [ray for ray, _ in star.distinct]
-    report = (
-        next(filter(None, (_finite(ray, dim) for ray in rays)), None)
-        or _symmetric(star)
-        or next(filter(None, (_bounded(ray, dim) for ray in rays)), None)
-        or _positive(star)
-    )
+    report = _first(_tests_of_a_window(star))
     points = getattr(report.witness, "points", None)
     if points is not None and star.doubts(points[1] - points[0]):
         report = CANCELS
     return replace(report, searched=star.searched() + report.searched)
+
+
+def _tests_of_a_window(star: RaySet) -> Iterator[CheckReport | None]:
+    yield from (_finite(ray, star.dim) for ray, _ in star.distinct)
+    yield _symmetric(star)
+    yield from (_bounded(ray, star.dim) for ray, _ in star.distinct)
+    yield _positive(star)
 
 
 def _symmetric(star: RaySet) -> CheckReport | None:
@@ -227,12 +233,12 @@ def _positive(star: RaySet) -> CheckReport:
     if found := _strongest(_in_slices(star), star.height):
         return not_positive(found.points, found.coefficients, found.value)
     searched = "; lattices on those lines and in slices through the origin"
-    if report := _as_radial(star, star.dim):
+    if (report := _as_radial(star, star.dim)) is not None:
         return report
     # A Mercer kernel is Mercer on every subspace, and a small one is quicker to fit.
     span = int(np.clip(np.sqrt(5e4 / star.dim), 4, 24))
     report = _as_radial(star, span) if span < star.dim <= AFFORDABLE else None
-    if report and report.verdict == "refuted":
+    if report is not None and report.verdict == "refuted":
         return report
     return CheckReport("passed", _NONE_FOUND, searched=searched)
 

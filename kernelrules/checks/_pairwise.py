@@ -32,7 +32,8 @@ def search(kernel: Kernel, dim: int | None, X: Any) -> CheckReport:
     """Look for a witness among the rows ``X``, or else among generated vectors."""
     if X is not None:
         sample = sample_rows(X)
-        report = _examine(kernel, sample) or CheckReport("passed", _PASSED)
+        found = _examine(kernel, sample)
+        report = CheckReport("passed", _PASSED) if found is None else found
         return replace(report, searched=f"{count_rows(sample)} of the {count_rows(X)} rows given")
     dims = [1, 2, 5] if dim is None else [dim]
     if dims[0] > 100_000:
@@ -43,7 +44,7 @@ def search(kernel: Kernel, dim: int | None, X: Any) -> CheckReport:
     except KernelFailure as failure:
         raise failure.advised("It was given vectors: pass sample rows as X.") from failure
     # Any kernel that grows overflows on large vectors, so that counts only if it is everywhere.
-    refuted = [report for report in reports if report]
+    refuted = [report for report in reports if report is not None]
     if any(report is None or report.failed != "finite" for report in reports):
         refuted = [
             report

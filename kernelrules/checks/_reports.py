@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._data.saving import public_in
-from .._data.typing import Floats, Matrix
+from .._data.typing import Floats, Indices, Matrix
 
 #: Witness points are padded with zeros up to this many features, and left narrow above it.
 _WIDEST_WITNESS = 4096
@@ -53,6 +53,8 @@ class MercerWitness:
     damping : float
         Infinite, unless the kernel falls too slowly to have a transform without that factor. The
         factor keeps a Mercer kernel Mercer.
+    rows : array of shape (n,) or None
+        For a witness found in given data ``X``, its row numbers: ``X[rows]`` is ``points``.
 
     Examples
     --------
@@ -67,6 +69,7 @@ class MercerWitness:
     dim: int | None = None
     frequency: float | None = None
     damping: float = np.inf
+    rows: Indices | None = None
 
     def __str__(self) -> str:
         if self.points is None:
@@ -126,7 +129,7 @@ class CheckReport:
     verdict : {"proved", "passed", "refuted", "undecided"}
         By a theorem; no violation found by a search; there is a witness; the search cannot tell.
     ok : bool
-        True for "proved" and "passed".
+        True for "proved" and "passed". It is also the report's truth value.
     reason : str
         Why, in a sentence.
     failed : str or None
@@ -139,6 +142,8 @@ class CheckReport:
     kernel : str
     condition : {"mercer", "regularity"}
     dim : int or None
+    proof : str or None
+        For a plugin, the formula as it was read and the theorems that cover it, if any do.
 
     Examples
     --------
@@ -158,6 +163,7 @@ class CheckReport:
     kernel: str = ""
     condition: str = ""
     dim: int | None = None
+    proof: str | None = None
     #: A copy of a refuted kernel, for plotting its witness. Not every kernel can be pickled.
     _subject: Any = None
 
@@ -169,6 +175,9 @@ class CheckReport:
         """Whether the kernel is proved sound or passed the search."""
         return self.verdict in ("proved", "passed")
 
+    def __bool__(self) -> bool:
+        return self.ok
+
     def __repr__(self) -> str:
         name = "Mercer's condition" if self.condition == "mercer" else "Regularity (Definition 9)"
         where = "" if self.dim is None else f" in dimension {self.dim}"
@@ -176,6 +185,8 @@ class CheckReport:
         if self.failed:
             lines.append(f"Failed: {_CONDITIONS[self.failed]}.")
         lines.append(self.reason)
+        if self.proof:
+            lines.append(f"Proof: {self.proof}")
         if self.witness:
             lines.append(f"Witness: {self.witness}.")
         if self.radius is not None:
