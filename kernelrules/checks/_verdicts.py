@@ -1,4 +1,4 @@
-"""The two checks: by theorem, by a closure rule, or else by a numerical search."""
+"""The two checks: by theorem, by a closure rule, by a proof, or else by a numerical search."""
 
 import copy
 from dataclasses import replace
@@ -17,6 +17,21 @@ from ._reports import CheckReport
 
 #: A window takes every coordinate of every point, so a search in more dimensions is too slow.
 _MOST_WINDOW_DIMENSIONS = 4096
+#: What each built-in's proof is about.
+_FORMULAS = {
+    "Uniform": "K(r) = 1 for r ≤ 1, and 0 beyond",
+    "Gaussian": "K(r) = exp(-r²)",
+    "Epanechnikov": "K(r) = max(1 - r², 0)",
+    "Triangular": "K(r) = max(1 - r, 0)",
+    "Biweight": "K(r) = max(1 - r², 0)²",
+    "Tricube": "K(r) = max(1 - r³, 0)³",
+    "Exponential": "K(r) = exp(-r)",
+    "Matern32": "K(r) = (1 + √3·r)·exp(-√3·r)",
+    "Matern52": "K(r) = (1 + √5·r + 5r²/3)·exp(-√5·r)",
+    "Linear": "k(x, y) = x·y",
+    "Polynomial": "k(x, y) = (gamma·x·y + coef0)^degree",
+    "Sigmoid": "k(x, y) = tanh(gamma·x·y + coef0)",
+}
 
 
 def check_mercer(kernel: str | Kernel, dim: int | None = None, *, X: Any = None) -> CheckReport:
@@ -135,18 +150,34 @@ def _snapshot(kernel: Kernel) -> Kernel:
 def _decide(kernel: Any, condition: str, dim: Any, X: Any) -> CheckReport:
     mercer = condition == "mercer"
     if _theorems.is_built_in(kernel):
-        return _theorems.mercer(kernel, dim) if mercer else _theorems.regularity(kernel)
+        report = _theorems.mercer(kernel, dim) if mercer else _theorems.regularity(kernel)
+        return _with_formula(kernel, report) if report.ok else report
+    closed = None
     if isinstance(kernel, Composite):
         parts = [verdict(part, condition, dim, X) for part in kernel._parts()]
-        if all(part.ok for part in parts):
-            return _by_closure(kernel, parts)
+        closed = _by_closure(kernel, parts) if all(part.ok for part in parts) else None
+        if closed is not None and closed.proof:
+            return closed
     with single_threaded_blas(), np.errstate(all="ignore"):
+        if isinstance(kernel, RadialKernel):
+            from ._proofs import prove  # On first use, so that importing the package stays quick.
+
+            if (proved := prove(kernel, condition, dim)) is not None:
+                return proved
+        if closed is not None:
+            return closed
         if isinstance(kernel, PairwiseKernel):
             return _pairwise.search(kernel, dim, X)
         if not isinstance(kernel, RadialKernel) and (dim or 0) > _MOST_WINDOW_DIMENSIONS:
             reason = f"A window is searched in up to {_MOST_WINDOW_DIMENSIONS} dimensions."
             return CheckReport("undecided", reason)
         return _mercer.search(kernel, dim) if mercer else _regularity.search(kernel, dim)
+
+
+def _with_formula(kernel: Kernel, report: CheckReport) -> CheckReport:
+    """A built-in's theorem, as its proof."""
+    formula = _FORMULAS.get(type(kernel).__name__, repr(kernel))
+    return replace(report, proof=f"The kernel is {formula}. {report.reason}")
 
 
 def _by_closure(kernel: Composite, parts: list[Any]) -> CheckReport:
@@ -158,6 +189,10 @@ def _by_closure(kernel: Composite, parts: list[Any]) -> CheckReport:
         f"Sums, products and scaling keep the condition, and the parts meet it: {listed}.",
         searched="; ".join(dict.fromkeys(part.searched for part in parts if part.searched)),
     )
+    if all(part.proof for part in parts):
+        proofs = dict.fromkeys(f"For {part.kernel}: {part.proof}" for part in parts)
+        closure = "Sums, products and scaling keep the condition."
+        report = replace(report, proof=" ".join([closure, *proofs]))
     if parts[0].radius is None:
         return report
     radius, betas = min(part.radius for part in parts), [part.beta for part in parts]

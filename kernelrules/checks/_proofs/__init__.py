@@ -1,0 +1,84 @@
+"""Proofs for a radial kernel: read its profile as a formula, and cite the theorems that cover it.
+
+`pieces` turns the traced steps into a normal form (`forms`) between each two break points. `signs`,
+`bounds` and `series` say what is known of a form, which is all that `regularity` needs. `mercer`
+takes the forms apart by `closure`, down to what `transforms` and `compact` know.
+"""
+
+from fractions import Fraction
+
+import numpy as np
+
+from ..._formulas.tracing import Untraceable
+from ...kernels import RadialKernel
+from ...kernels._reading import read_profile
+from .._declarations import survey_radial
+from .._ray import Ray
+from .._reports import CheckReport
+from . import mercer, numbers, regularity
+from .attempts import Exhausted, NoProof, require, start_work
+from .bounds import bounds
+from .pieces import Piece, pieces_of, tabulate
+from .text import formula
+
+#: In widths: where the formula in real numbers is held against the floats of the profile.
+_SAMPLE = np.array([0.0137, 0.171, 0.613, 1.37, 4.71, 47.1, 1370])
+#: The share of the height by which they may differ. It allows for a formula that cancels a little.
+_MOST_ROUNDING = 1e-9
+
+
+def prove(kernel: RadialKernel, condition: str, dim: int | None) -> CheckReport | None:
+    """The report with a proof, or None. A false declaration is a ``ValueError``."""
+    start_work()
+    try:
+        return _prove(kernel, condition, dim)
+    # The last two are a constant beyond the range of its arithmetic, and hundreds of nested steps.
+    except (Untraceable, NoProof, Exhausted, ArithmeticError, RecursionError):
+        return None
+
+
+def _prove(kernel: RadialKernel, condition: str, dim: int | None) -> CheckReport:
+    expression = read_profile(kernel)
+    table = tabulate(expression)
+    pieces, origin = pieces_of(table), float(expression(np.zeros(1))[0])
+    require(np.isfinite(origin))
+    radius = beta = None
+    if condition == "mercer":
+        notes = mercer.prove(expression, table, origin, dim)
+        _require_no_cut(kernel, pieces)
+        ray = _surveyed(kernel, pieces)
+    else:
+        notes = regularity.prove(pieces, origin, dim or 0)
+        ray = _surveyed(kernel, pieces)
+        note, radius, beta = regularity.ball(pieces, origin, _half_width(ray))
+        notes.insert(-1, note)
+    proof = " ".join([formula(pieces, origin), *dict.fromkeys(notes)])
+    reason = "Theorems cover its formula, so there was no need to search."
+    return CheckReport("passed", reason, radius=radius, beta=beta, proof=proof)
+
+
+def _require_no_cut(kernel: RadialKernel, pieces: list[Piece]) -> None:
+    """The engine takes K as zero beyond a declared support, which must change nothing."""
+    if any(leaf._support() < np.inf for leaf in kernel._leaves()):  # type: ignore[attr-defined]
+        cut = pieces_of(tabulate(read_profile(kernel, cut=True)))
+        require(len(cut) == len(pieces))
+        for one, other in zip(cut[::2], pieces[::2], strict=True):
+            require(one.form == other.form and numbers.is_close(one.span.low, other.span.low))
+
+
+def _surveyed(kernel: RadialKernel, pieces: list[Piece]) -> Ray:
+    """The survey, if the profile's floats are finite and follow its formula."""
+    ray = survey_radial(kernel)
+    require(ray.fault is None)
+    radii = np.clip(_SAMPLE * ray.widths[0], ray.r[0], ray.r[-1])
+    for r, value in zip(map(Fraction, radii), ray.raw(radii), strict=True):
+        form = next(form for span, form in reversed(pieces[::2]) if span.low < r)
+        low, high = map(float, bounds(form, r, r))
+        require(low - _MOST_ROUNDING * ray.height <= value <= high + _MOST_ROUNDING * ray.height)
+    return ray
+
+
+def _half_width(ray: Ray) -> float:
+    """The last radius before K has fallen by half."""
+    count = np.count_nonzero(np.minimum.accumulate(ray.f) >= min(ray.origin, ray.f[0]) / 2)
+    return float(ray.r[max(int(count) - 1, 0)])
