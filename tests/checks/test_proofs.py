@@ -58,6 +58,7 @@ MERCER_LIMITS = {
     "erfc": (lambda p: lambda r: special.erfc(r**p), None, 1, 1 + EPS),
     "erfcx": (lambda p: lambda r: special.erfcx(r**p), None, 2, 2 + EPS),
     "sech": (lambda p: lambda r: np.cosh(r**p) ** -0.3, None, 1, 1 + EPS),
+    "logistic": (lambda b: lambda r: 1 / (exp(r) + b + exp(-r)), None, 2, 2 + EPS),
     "tilted sech": (lambda a: lambda r: exp(a * r) / np.cosh(r), 1, 0, EPS),
     "matern's argument": (lambda p: lambda r: matern(2.2)(r**p), 1, 1, 1 + EPS),
     "matern's power": (lambda p: at_zero(lambda r: r**p * special.k1(r)), 1, 1, 1 + EPS),
@@ -105,6 +106,7 @@ REGULAR_LIMITS = {
     "far dip": (lambda c: lambda r: gauss(r) - c * gauss(r / 2), 1, 0, 1e-200),
     "past the edge": (lambda e: lambda r: (1 - r) * (r <= e), 1, 1, 1 + EPS),
     "cosine": (lambda e: lambda r: cos(pi * r / 2) * (r <= e), 1, 1, 1 + EPS),
+    "clamped cosine": (lambda e: lambda r: cos(pi / 2 * minimum(r, e)), 1, 1, 1 - EPS),
     "raised cosine": (lambda c: lambda r: (c + cos(r)) * exp(-r), 1, 1, 1 - EPS),
     "one distance": (lambda c: lambda r: where(r == 2, c, gauss(r)), 1, 0, -EPS),
     "thin dip": (lambda c: lambda r: where(abs(r - 1) < 1e-17, c, gauss(r)), 1, 0, -1),
@@ -173,6 +175,7 @@ SPELLINGS = {
     "minimum": (lambda r: (1 - minimum(r, 1)) ** 2.5, 4),
     "absolute": (lambda r: (1 - r + abs(1 - r)) / 2, 1),
     "heaviside": (lambda r: np.heaviside(1 - r, 0.5) * (r - 1) ** 2, 3),
+    "sign": (lambda r: (1 + np.sign(1 - r)) * (1 - r), 1),
     "mask": (masked, 3),
     "horner": (lambda r: np.polyval([4, -15, 20, -10, 0, 1], minimum(r, 1)), 3),
     "rounded edge": (lambda r: where(r < 0.7, (1 - r * (1 / 0.7)) ** 2, 0), 3),
@@ -223,6 +226,7 @@ def test_nothing_false_is_proved_of_the_known_kernels(name):
         (lambda r: abs(cos(r)), 1),
         (lambda r: sqrt(plus(1 - r)), 1),
         (lambda r: gauss(r) / plus(1 - r / 1e3), 1),
+        (matern(110), 1),  # It overflows on ordinary distances.
         # These are the Gaussian in real numbers, and something else in floats.
         (lambda r: gauss(r) + 1e20 - 1e20 + (r == 0), 1),
         (lambda r: where(gauss(r) > 0, gauss(r), -1), 1),
@@ -259,6 +263,7 @@ def test_a_proof_spares_the_search_and_explains_itself(monkeypatch):
 
 def test_a_proof_says_what_it_took_as_meant():
     assert "8 units" in prove(Profile(SPELLINGS["rounded spherical"][0]), "mercer", 3).proof
+    assert "ν = 5/2," in prove(Profile(SPELLINGS["matern 5/2"][0]), "mercer", 3).proof
     assert "guard" in prove(Profile(SPELLINGS["matern behind a guard"][0]), "mercer", 3).proof
 
 
@@ -287,10 +292,16 @@ def test_a_composite_can_be_regular_as_a_whole():
 
 
 @pytest.mark.parametrize("check", [check_mercer, check_regularity])
-@pytest.mark.parametrize("declared", [{"support": 0.5}, {"log_profile": lambda self, r: -r}])
+@pytest.mark.parametrize(
+    "declared", [{"support": 0.5}, {"decreasing": True}, {"log_profile": lambda self, r: -r}]
+)
 def test_declarations_are_still_held_against_the_profile(check, declared):
+    def ripples(r):
+        return gauss(r) * (1 + cos(9 * r))
+
+    assert check(Profile(ripples), 1).proof
     with pytest.raises(ValueError, match="disagrees with its profile"):
-        check(type("Declared", (Profile,), declared)(gauss), 2)
+        check(type("Declared", (Profile,), declared)(ripples), 1)
 
 
 def test_a_declared_support_is_part_of_the_formula():

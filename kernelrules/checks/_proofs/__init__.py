@@ -21,10 +21,14 @@ from .bounds import bounds
 from .pieces import Piece, pieces_of, tabulate
 from .text import formula
 
+#: In widths: where the profile must be finite, though the survey would excuse an overflow.
+_ORDINARY = np.geomspace(1.1e-3, 110, 32)
 #: In widths: where the formula in real numbers is held against the floats of the profile.
-_SAMPLE = np.array([0.0137, 0.171, 0.613, 1.37, 4.71, 47.1, 1370])
+_SAMPLE = np.array([0.0471, 0.613, 3.17, 1370])
 #: The share of the height by which they may differ. It allows for a formula that cancels a little.
 _MOST_ROUNDING = 1e-9
+#: Radii a decade, with no declaration to check. Overflow, all that is left to find, is never thin.
+_COARSE = 16
 
 
 def prove(kernel: RadialKernel, condition: str, dim: int | None) -> CheckReport | None:
@@ -68,8 +72,10 @@ def _require_no_cut(kernel: RadialKernel, pieces: list[Piece]) -> None:
 
 def _surveyed(kernel: RadialKernel, pieces: list[Piece]) -> Ray:
     """The survey, if the profile's floats are finite and follow its formula."""
-    ray = survey_radial(kernel)
-    require(ray.fault is None)
+    declares = kernel.decreasing or kernel._support() < np.inf
+    declares = declares or kernel._log_profile() is not None or kernel._compiled() is not None
+    ray = survey_radial(kernel) if declares else Ray(kernel, density=_COARSE)
+    require(ray.fault is None and np.isfinite(ray.raw(_ORDINARY * ray.widths[0])).all())
     radii = np.clip(_SAMPLE * ray.widths[0], ray.r[0], ray.r[-1])
     for r, value in zip(map(Fraction, radii), ray.raw(radii), strict=True):
         form = next(form for span, form in reversed(pieces[::2]) if span.low < r)

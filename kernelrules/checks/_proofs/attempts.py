@@ -6,8 +6,9 @@ from typing import TypeVar
 
 _Result = TypeVar("_Result")
 
-#: In operations on fractions. They are counted, not timed, so that a report never varies.
-_MOST_WORK = 12_000
+#: In operations on fractions, of a few microseconds each. A common kernel takes under 2,000. They
+#: are counted, not timed, so that a report never varies.
+_MOST_WORK = 9_000
 _work_left: ContextVar[int] = ContextVar("work_left", default=_MOST_WORK)
 
 
@@ -35,8 +36,8 @@ def first(*attempts: Callable[[], _Result]) -> _Result:
 
 
 def spend(work: int) -> None:
-    _work_left.set(_work_left.get() - work)
-    if _work_left.get() < 0:
+    _work_left.set(left := _work_left.get() - work)
+    if left < 0:
         raise Exhausted
 
 

@@ -19,7 +19,6 @@ from .forms import (
     LINEAR,
     ONE,
     SINC,
-    UNIT,
     Atom,
     Form,
     Product,
@@ -48,7 +47,7 @@ _MONOTONE = {
     "matern": "Matérn's z^ν·kv(ν, z) with z² = γ",
     "erfc": "erfc(z) with z² = γ",
     "erfcx": "erfcx(γ)",
-    "sech": "a power of 1/cosh(z) with z² = γ",
+    "sech": "a power of 1/(cosh z + b), with 0 ≤ b ≤ 1 and z² a multiple of γ,",
     "mean": "B(γ)/γ for a Bernstein function B with B(0) = 0",
 }
 
@@ -155,13 +154,18 @@ def _take_edge(factors: Factors, edge: Fraction, dim: int | None) -> Host:
 
 
 def _take_sech(factors: Factors, dim: int | None) -> list[list[str]]:
-    """(1 + exp(-2z))^-p is exp(p·z)/(2·cosh z)^p, and cosh z is a product of 1 + c·z²."""
+    """1 + b·exp(-z) + exp(-2z) is exp(-z)·(2·cosh z + b). For 0 ≤ b ≤ 2 the last has only imaginary
+    zeros, so it is a product of factors 1 + c·z².
+    """
     parts = []
     for atom, exponent in list(factors.items()):
         inner = atom.argument if atom.name == "sum" and exponent < 0 else {}
-        if len(inner) == 2 and UNIT in inner and set(inner.values()) == {1}:
-            (exponential, rate), *others = next(filter(None, inner)).items()
-            if exponential.name == "exp" and rate < 0 and not others:
+        for last in (product for product in inner if len(product) == 1):
+            ((exponential, rate),) = last.items()
+            middle = last ** Fraction(1, 2)
+            b = inner.get(middle, 0)
+            found = exponential.name == "exp" and rate < 0 <= b <= 2
+            if found and inner == ONE + term(b, middle) + term(1, last):
                 parts.append(_of_square("sech", exponential.argument, dim))
                 factors[exponential] = factors.get(exponential, 0) + rate * factors.pop(atom) / 2
     return parts
@@ -236,8 +240,8 @@ def _of_square(name: str, z: Form, dim: int | None) -> list[str]:
 def _monotone(name: str, gamma: Form, dim: int | None) -> list[str]:
     return [
         *variogram(gamma, dim),
-        f"As a completely monotone function of the variogram γ = {written(gamma)}, "
-        f"{_MONOTONE[name]} is Mercer (Bernstein, Schoenberg).",
+        f"With the variogram γ = {written(gamma)}, {_MONOTONE[name]} is Mercer, as is any "
+        "completely monotone function of a variogram (Bernstein, Schoenberg).",
     ]
 
 

@@ -21,7 +21,7 @@ _SPLINES = [
 
 def truncated(p: Polynomial, mu: Fraction, edge: Fraction, dim: int) -> list[str]:
     """p(r)·(1 - r/edge)^mu up to the edge."""
-    where = f"With s = r/{show(edge)}, "
+    where = "With s = r, " if edge == 1 else f"With s = r/{show(edge)}, "
 
     def rule(exponent: Fraction, q: Polynomial) -> list[str]:
         q, roots = polynomials.without_root_at_one(q)
@@ -83,9 +83,9 @@ def _hats(p: Polynomial, mu: Fraction, dim: int) -> str:
     for j in range(m + 1):
         p = _fall(p, mu - 1 - j, 2 * j + 1)
     require(-1 not in polynomials.signs(p, high=Fraction(1)))
-    walked = f"applying -(1/s)·d/ds {steps} time(s) gives" if steps else "it is"
+    walked = f"the operator (-(1/s)·d/ds)^{steps} gives" if steps else "it is"
     return (
-        f"{walked} an f with compact support for which -f′ is {m + 1} times monotone in s². So f "
+        f"{walked} an f with compact support whose -f′ is monotone of order {m + 1} in s². So f "
         f"is a mixture of overlaps of two balls in dimension {2 * m + 1} (Pólya, Gneiting), and "
         f"the kernel is Mercer up to dimension {2 * (m - steps) + 1}."
     )
@@ -95,7 +95,8 @@ def powered(inner: Fraction, mu: Fraction, dim: int) -> list[str]:
     """(1 - s^inner)^mu."""
     require(0 < inner <= 1 and 2 * mu >= dim + 1)
     return [
-        "(1 - s^λ)₊^μ is Mercer in dimension d when λ ≤ 1 and μ ≥ (d + 1)/2 (Askey, Golubov). Here "
+        "(1 - s^λ)₊^μ with s = r over its support is Mercer in dimension d when λ ≤ 1 "
+        "and μ ≥ (d + 1)/2 (Askey, Golubov). Here "
         f"λ = {show(inner)} and μ = {show(mu)}."
     ]
 
@@ -109,7 +110,7 @@ def overlap(order: Fraction, dim: int) -> list[str]:
     ]
 
 
-def spline(pieces: list[Piece], dim: int) -> list[str]:
+def spline(pieces: list[Piece], dim: int | None) -> list[str]:
     """One of `_SPLINES`, from the open pieces of a profile."""
     require(len(pieces) == 3 and not pieces[2].form)
     edge = pieces[2].span.low
@@ -122,6 +123,10 @@ def spline(pieces: list[Piece], dim: int) -> list[str]:
     require(len(halves[0]) > 1 and (height := halves[0][1]) > 0)
     found = [[numbers.snap(c / height) for c in half] for half in halves]
     for highest, name, known in _SPLINES:
-        if dim <= highest and found == [list(map(Fraction, half.split())) for half in known]:
+        if (
+            dim
+            and dim <= highest
+            and found == [list(map(Fraction, half.split())) for half in known]
+        ):
             return [f"It is {name} convolved with itself in dimension {highest}.", ROUNDED]
     raise NoProof

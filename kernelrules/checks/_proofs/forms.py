@@ -36,11 +36,14 @@ class _Tally(dict[_Key, Fraction]):
     """A number for each key: those of equal keys added, and none of them zero. It never changes."""
 
     def __init__(self, items: Iterable[tuple[_Key, Fraction]] = ()) -> None:
+        work = 0
         for key, number in items:
-            spend(1 + numbers.bits(number) // 500)
-            self[key] = self[key] + number if key in self else number
-            if not self[key]:
+            work += 1 + numbers.bits(number) // 500
+            if key in self and not (number := number + self[key]):
                 del self[key]
+            elif number:
+                self[key] = number
+        spend(work)
 
     @cached_property
     def _hash(self) -> int:
@@ -89,7 +92,7 @@ class Form(_Tally[Product]):
     @property
     def constant(self) -> Fraction | None:
         """The value, if it does not depend on r."""
-        return None if any(self) else sum(self.values(), Fraction(0))
+        return None if any(self) else next(iter(self.values()), Fraction(0))
 
     @cached_property
     def factored(self) -> tuple[Fraction, Product]:
@@ -118,7 +121,7 @@ def term(c: Fraction | int, product: Product) -> Form:
         if atom.name == "sum" and exponent == 1:
             opened: Form = atom.argument.times(c)
             return opened
-    return Form([(product, Fraction(c))])
+    return Form([(product, c if isinstance(c, Fraction) else Fraction(c))])
 
 
 def number(c: Fraction | int) -> Form:

@@ -71,7 +71,7 @@ def _of_pieces(table: Table, place: int, dim: int | None) -> list[str]:
     return first(
         partial(_telescoped, pieces, dim),
         partial(_unguarded, pieces, dim),
-        lambda: compact.spline(pieces, dim) if dim else first(),
+        partial(compact.spline, pieces, dim),
     )
 
 

@@ -18,10 +18,10 @@ _PRECISE = Context(prec=50)
 _MOST_BITS = 45_000
 
 
+@lru_cache(maxsize=256)
 def read(value: float) -> Fraction:
     """What rounds to this very float, as 5/3 or 2/π does; or else the float itself."""
     require(math.isfinite(value))
-    spend(10)
     exact = Fraction(value)
     meant = exact.limit_denominator(_SIMPLE), round(exact * PI) / PI
     return next((simple for simple in meant if float(simple) == value), exact)

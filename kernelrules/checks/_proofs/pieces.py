@@ -14,7 +14,7 @@ from .signs import EVERYWHERE, Crossing, Span, signs
 
 #: No break point lies beyond this or its reciprocal, so the first and last forms hold there.
 FAR = Fraction(10**400)
-_HALF = Fraction(1, 2)
+_HALF, _R = Fraction(1, 2), of(R)
 #: The signs of a - b for which each comparison is true.
 _COMPARISONS = {
     "less": {-1},
@@ -67,7 +67,7 @@ def _value(step: Step, operands: list[Any], span: Span) -> Any:
     spend(2)
     name = step.name
     if name == "r":
-        return of(R)
+        return _R
     try:
         if name == "constant":
             c = step.constant
@@ -169,6 +169,8 @@ def _special(name: str, z: Form, order: Fraction = Fraction(0)) -> Form:
     if (c := z.constant) is None:
         return of(Atom(name, z, order))
     require(abs(c) < 1e300)
+    if name == "wave" and c and (c / numbers.PI) % 1 == {COSINE: _HALF, SINC: 0}.get(order):
+        return ZERO
     value = special_value(name, order, float(c))
     require(1e-300 < abs(value) < math.inf)  # A value that underflows is not zero.
     return number(Fraction(value))
@@ -227,6 +229,7 @@ _OPERATIONS: dict[str, Callable[..., Form]] = {
     "negative": lambda span, x: -x,
     "positive": lambda span, x: x,
     "absolute": _absolute,
+    "sign": lambda span, x: _heaviside(span, x, ZERO) - _heaviside(span, -x, ZERO),
     "power": _raised,
     "square": lambda span, x: _power(span, x, 2),
     "sqrt": lambda span, x: _power(span, x, _HALF),

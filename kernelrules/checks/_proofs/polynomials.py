@@ -22,14 +22,14 @@ _ZERO = Fraction(0)
 def add(*polynomials: Iterable[Fraction]) -> Polynomial:
     columns = zip_longest(*polynomials, fillvalue=_ZERO)
     total = [sum(filter(None, column[1:]), column[0]) for column in columns]
-    spend(len(total) * len(polynomials))
+    spend(len(total) * len(polynomials) // 2)
     while total and not total[-1]:
         total.pop()
     return total
 
 
 def multiply(p: Polynomial, q: Iterable[Fraction | int]) -> Polynomial:
-    spend(sum(map(numbers.bits, p)) // 200)
+    spend(len(p) + sum(map(numbers.bits, p)) // 400)
     return add(*([_ZERO] * k + [a * b for a in p] for k, b in enumerate(q) if b))
 
 

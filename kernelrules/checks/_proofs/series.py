@@ -54,7 +54,7 @@ def _constant(c: Fraction) -> Series:
 def _collect(terms: Iterable[tuple[Fraction, Fraction]], error: Any) -> Series:
     sums: dict[Fraction, Fraction] = {}
     for e, c in terms:
-        spend(4)
+        spend(4 + numbers.bits(c) // 200)
         sums[e] = sums.get(e, 0) + c
     kept = sorted((e, c) for e, c in sums.items() if c and e < error)
     return Series(kept[:_MOST_TERMS], kept[_MOST_TERMS][0] if kept[_MOST_TERMS:] else error)

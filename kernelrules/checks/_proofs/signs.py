@@ -7,7 +7,7 @@ from typing import NamedTuple
 from . import numbers, polynomials
 from .attempts import NoProof, first, spend
 from .bounds import bounds
-from .forms import ONE, Atom, Form, Product, binomial, of
+from .forms import ONE, UNIT, Atom, Form, Product, binomial, of
 
 Signs = set[int]
 _ANY = {-1, 0, 1}
@@ -51,7 +51,7 @@ def _plus(parts: list[Signs]) -> Signs:
 def _of_product(product: Product, span: Span) -> Signs:
     found = {1}
     for atom, exponent in product.items():
-        spend(1)
+        spend(2)
         if exponent > 0:
             found = _times(found, _of_factor(atom, exponent, span))
     return found
@@ -73,10 +73,9 @@ def _of_atom(atom: Atom, span: Span) -> Signs:
     if atom.name != "sum":
         return _by_bounds(of(atom), span)
     form = atom.argument
-    if (pair := binomial(form)) and pair[0] < 0 < pair[1]:
-        return _beside_root(numbers.power(-pair[0], -1 / pair[1]), span)
-    if (pair := binomial(-form)) and pair[0] < 0 < pair[1]:
-        return _times({-1}, _beside_root(numbers.power(-pair[0], -1 / pair[1]), span))
+    way = -1 if form.get(UNIT) == -1 else 1
+    if (pair := binomial(form.times(way))) and pair[0] < 0 < pair[1]:
+        return _times({way}, _beside_root(numbers.power(-pair[0], -1 / pair[1]), span))
     found = _ANY
     for method in _by_terms, _by_polynomials, _by_bounds:
         if len(found) > 1:

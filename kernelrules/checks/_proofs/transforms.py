@@ -6,15 +6,16 @@ from fractions import Fraction
 
 from . import numbers, polynomials
 from .attempts import first, require, spend
-from .forms import EXPONENTIAL, GAUSSIAN, Form
+from .forms import EXPONENTIAL, GAUSSIAN, Form, alone, term
 from .numbers import show
 from .polynomials import Polynomial, add, multiply
+from .text import written
 
 ROUNDED = "Constants are read to within 8 units in their last place."
 
 
 def as_meant(rule: Callable[[Polynomial], list[str]], p: Polynomial) -> list[str]:
-    """The rule on p/p(0); or else on the simple fractions that lie within a few ulp of that.
+    """The rule on the simple fractions within a few ulp of p/p(0); or else on p/p(0) itself.
 
     Smooth kernels lie on the very edge of the Mercer ones, and a rounded √5 puts them either side.
     """
@@ -26,7 +27,7 @@ def as_meant(rule: Callable[[Polynomial], list[str]], p: Polynomial) -> list[str
         require(simple != exact)
         return [*rule(simple), ROUNDED]
 
-    return first(lambda: rule(exact), rounded)
+    return first(rounded, lambda: rule(exact))
 
 
 def weights(p: Polynomial, member: Callable[[int], Polynomial]) -> Polynomial:
@@ -50,7 +51,7 @@ def times_exponential(p: Polynomial, rate: Fraction, dim: int | None) -> list[st
 
     def rule(q: Polynomial) -> list[str]:
         mixture = weights(q, _matern)
-        name = f"A polynomial times exp(-{show(rate)}·r) is"
+        name = f"A polynomial times {written(term(1, alone(EXPONENTIAL, -rate)))} is"
         orders = ", ".join(f"{2 * n + 1}/2" for n, weight in enumerate(mixture) if weight)
         if min(mixture) >= 0:
             return [
@@ -78,16 +79,16 @@ def times_gaussian(p: Polynomial, rate: Fraction, dim: int | None) -> list[str]:
         curve = add(polynomials.derivative(slope), multiply(slope, [-1]))
         transform = add(multiply(slope, [-half]), multiply(curve, [0, -1]), [c])
     require(-1 not in polynomials.signs(transform))
-    name = f"A polynomial times exp(-{show(rate)}·r²) is"
+    name = f"A polynomial times {written(term(1, alone(GAUSSIAN, -rate)))} is"
     return [_by_transform(name, transform, "exp(-y)", "ω²/4", dim)]
 
 
 def _by_transform(name: str, transform: Polynomial, factor: str, y: str, dim: int | None) -> str:
     powers = ["", "·y", *(f"·y^{k}" for k in range(2, len(transform)))]
-    written = " + ".join(show(c) + powers[k] for k, c in enumerate(transform) if c)
+    terms = " + ".join(show(c) + powers[k] for k, c in enumerate(transform) if c)
     return (
         f"{name} Mercer when its Fourier transform is nowhere negative (Bochner). At unit width in "
-        f"dimension {dim} that is a positive multiple of ({written.replace('+ -', '- ')})·{factor} "
+        f"dimension {dim} that is a positive multiple of ({terms.replace('+ -', '- ')})·{factor} "
         f"with y = {y}, which exact arithmetic shows to be so."
     )
 
