@@ -75,7 +75,7 @@ def test_no_model_tests_a_kernels_type():
 class Cauchy5(RadialKernel):
     """All that a new built-in has to write."""
 
-    _facts = Facts("It is a mixture of Gaussians.")
+    _facts = Facts("K(r) = exp(-r²)/(1 + r²)⁵", "It is a mixture of Gaussians.")
 
     def profile(self, r):
         return np.exp(-r * r) / (1 + r * r) ** 5

@@ -10,6 +10,7 @@ from .._data.validation import check_number
 from .._parallel.threads import single_threaded_blas
 from ..kernels import Kernel, PairwiseKernel, RadialKernel
 from ..kernels._composite import Composite, Scaled, Sum
+from ..kernels._program import describe
 from ..registry import as_kernel
 from . import _mercer, _pairwise, _regularity, _theorems
 from ._cache import remembered
@@ -17,21 +18,6 @@ from ._reports import CheckReport
 
 #: A window takes every coordinate of every point, so a search in more dimensions is too slow.
 _MOST_WINDOW_DIMENSIONS = 4096
-#: What each built-in's proof is about.
-_FORMULAS = {
-    "Uniform": "K(r) = 1 for r ≤ 1, and 0 beyond",
-    "Gaussian": "K(r) = exp(-r²)",
-    "Epanechnikov": "K(r) = max(1 - r², 0)",
-    "Triangular": "K(r) = max(1 - r, 0)",
-    "Biweight": "K(r) = max(1 - r², 0)²",
-    "Tricube": "K(r) = max(1 - r³, 0)³",
-    "Exponential": "K(r) = exp(-r)",
-    "Matern32": "K(r) = (1 + √3·r)·exp(-√3·r)",
-    "Matern52": "K(r) = (1 + √5·r + 5r²/3)·exp(-√5·r)",
-    "Linear": "k(x, y) = x·y",
-    "Polynomial": "k(x, y) = (gamma·x·y + coef0)^degree",
-    "Sigmoid": "k(x, y) = tanh(gamma·x·y + coef0)",
-}
 
 
 def check_mercer(kernel: str | Kernel, dim: int | None = None, *, X: Any = None) -> CheckReport:
@@ -176,7 +162,7 @@ def _decide(kernel: Any, condition: str, dim: Any, X: Any) -> CheckReport:
 
 def _with_formula(kernel: Kernel, report: CheckReport) -> CheckReport:
     """A built-in's theorem, as its proof."""
-    formula = _FORMULAS.get(type(kernel).__name__, repr(kernel))
+    formula = describe(kernel).facts.text or repr(kernel)
     return replace(report, proof=f"The kernel is {formula}. {report.reason}")
 
 

@@ -39,6 +39,8 @@ class Pairing(Enum):
 class Facts(NamedTuple):
     """What a built-in kernel's class states as ``_facts``."""
 
+    #: Its formula, as a proof quotes it.
+    text: str | None = None
     #: Why it is Mercer, in words; or how many evenly spaced points refute that, and their spacing.
     mercer: str | tuple[int, float] | None = None
     #: The engine's name for it, where it has hand-written code.

@@ -37,7 +37,7 @@ class Linear(_OfDots):
     array([[11.]])
     """
 
-    _facts = Facts("It is an inner product.", "linear", pairing=Pairing.DOT)
+    _facts = Facts("k(x, y) = x·y", "It is an inner product.", "linear", pairing=Pairing.DOT)
 
 
 @public_in("kernelrules.kernels")
@@ -57,7 +57,12 @@ class Polynomial(_OfDots):
     array([[144.]])
     """
 
-    _facts = Facts(formula="power", pairing=Pairing.DOT, takes=("gamma", "coef0", "degree"))
+    _facts = Facts(
+        "k(x, y) = (gamma·x·y + coef0)^degree",
+        formula="power",
+        pairing=Pairing.DOT,
+        takes=("gamma", "coef0", "degree"),
+    )
 
     def __init__(self, degree: int = 3, gamma: float = 1.0, coef0: float = 1.0) -> None:
         check_number("degree", degree, 0, integer=True)
@@ -95,7 +100,9 @@ class Sigmoid(_OfDots):
     array([[0.8005]])
     """
 
-    _facts = Facts(pairing=Pairing.DOT, takes=("gamma", "coef0"))
+    _facts = Facts(
+        "k(x, y) = tanh(gamma·x·y + coef0)", pairing=Pairing.DOT, takes=("gamma", "coef0")
+    )
 
     def __init__(self, gamma: float = 1.0, coef0: float = 1.0) -> None:
         check_number("gamma", gamma, 0)

@@ -25,7 +25,7 @@ class Uniform(RadialKernel):
 
     support = 1.0
     decreasing = True
-    _facts = Facts((3, 0.6), "uniform", slope=0)
+    _facts = Facts("K(r) = 1 for r ≤ 1, and 0 beyond", (3, 0.6), "uniform", slope=0)
 
     def profile(self, r: Floats) -> Floats:
         return np.less_equal(r, 1).astype(np.float64)
@@ -43,7 +43,7 @@ class Gaussian(RadialKernel):
     """
 
     decreasing = True
-    _facts = Facts(_BOCHNER, "gaussian", slope=1)
+    _facts = Facts("K(r) = exp(-r²)", _BOCHNER, "gaussian", slope=1)
 
     def profile(self, r: Floats) -> Floats:
         return np.exp(-np.square(r))
@@ -65,7 +65,7 @@ class Epanechnikov(RadialKernel):
 
     support = 1.0
     decreasing = True
-    _facts = Facts((3, 0.5), "epanechnikov", slope=1)
+    _facts = Facts("K(r) = max(1 - r², 0)", (3, 0.5), "epanechnikov", slope=1)
 
     def profile(self, r: Floats) -> Floats:
         return np.maximum(1.0 - np.square(r), 0)
@@ -84,7 +84,7 @@ class Triangular(RadialKernel):
 
     support = 1.0
     decreasing = True
-    _facts = Facts(formula="triangular")
+    _facts = Facts("K(r) = max(1 - r, 0)", formula="triangular")
 
     def profile(self, r: Floats) -> Floats:
         return np.maximum(np.subtract(1.0, r), 0)
@@ -103,7 +103,7 @@ class Biweight(RadialKernel):
 
     support = 1.0
     decreasing = True
-    _facts = Facts((8, 0.4), "biweight", slope=2)
+    _facts = Facts("K(r) = max(1 - r², 0)²", (8, 0.4), "biweight", slope=2)
 
     def profile(self, r: Floats) -> Floats:
         return np.maximum(1.0 - np.square(r), 0) ** 2
@@ -122,7 +122,7 @@ class Tricube(RadialKernel):
 
     support = 1.0
     decreasing = True
-    _facts = Facts((4, 0.4), "tricube", slope=2)
+    _facts = Facts("K(r) = max(1 - r³, 0)³", (4, 0.4), "tricube", slope=2)
 
     def profile(self, r: Floats) -> Floats:
         return np.maximum(1.0 - np.square(r) * r, 0) ** 3
@@ -140,7 +140,7 @@ class Exponential(RadialKernel):
     """
 
     decreasing = True
-    _facts = Facts(_MIXTURE, "exponential")
+    _facts = Facts("K(r) = exp(-r)", _MIXTURE, "exponential")
 
     def profile(self, r: Floats) -> Floats:
         return np.exp(np.negative(r))
@@ -161,7 +161,7 @@ class Matern32(RadialKernel):
     """
 
     decreasing = True
-    _facts = Facts(_MIXTURE, "matern32", slope=1.5)
+    _facts = Facts("K(r) = (1 + √3·r)·exp(-√3·r)", _MIXTURE, "matern32", slope=1.5)
 
     def profile(self, r: Floats) -> Floats:
         t = np.sqrt(3) * np.minimum(r, _FAR)
@@ -184,7 +184,7 @@ class Matern52(RadialKernel):
     """
 
     decreasing = True
-    _facts = Facts(_MIXTURE, "matern52", slope=5 / 6)
+    _facts = Facts("K(r) = (1 + √5·r + 5r²/3)·exp(-√5·r)", _MIXTURE, "matern52", slope=5 / 6)
 
     def profile(self, r: Floats) -> Floats:
         t = np.sqrt(5) * np.minimum(r, _FAR)
