@@ -53,6 +53,9 @@ def check_range(X: Matrix, bandwidth: Floats) -> None:
 class Layout:
     """Rows at one bandwidth. Each source is made when it is first asked for."""
 
+    #: Whether tiles hold plain squared Euclidean distances between the rows as they are.
+    is_euclidean = True
+
     def __init__(self, X: Matrix, bandwidth: float | Floats) -> None:
         self.view = RowView(X)
         self.bandwidth = np.array(np.broadcast_to(bandwidth, X.shape[1]), dtype=np.float64)
