@@ -6,16 +6,19 @@ import platform
 import sys
 from collections.abc import Sequence
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 from . import __version__
 from ._engine import isa
 from ._parallel.threads import thread_count
 from .checks import check_mercer, check_regularity
+from .checks._files import read_rows
 from .kernels import PairwiseKernel
+from .kernels._domain import check_domain
 from .registry import BUILT_IN, get_kernel, installed_plugins
 
-_CHECKS = {"mercer": check_mercer, "regularity": check_regularity}
+_CONDITIONS = ("mercer", "regularity")
 
 
 def _list(arguments: argparse.Namespace) -> int:
@@ -30,11 +33,23 @@ def _list(arguments: argparse.Namespace) -> int:
 
 def _check(arguments: argparse.Namespace) -> int:
     kernel = get_kernel(arguments.name, **dict(arguments.param))
-    conditions = ["mercer"] if isinstance(kernel, PairwiseKernel) else list(_CHECKS)
+    conditions = ["mercer"] if isinstance(kernel, PairwiseKernel) else _CONDITIONS
     conditions = arguments.conditions or conditions
-    if arguments.dim is None and "regularity" in conditions:
-        raise ValueError("Regularity depends on the number of features: pass --dim.")
-    reports = [_CHECKS[condition](kernel, arguments.dim) for condition in conditions]
+    X, dim = None, arguments.dim
+    if arguments.data:
+        X, features = read_rows(arguments.data)
+        if dim is not None and features not in (None, dim):
+            raise ValueError(f"--dim is {dim}, but {arguments.data} has {features} features.")
+        if features is None and not isinstance(kernel, PairwiseKernel):
+            raise ValueError(f"{kernel._label()} needs a 2-D array of numbers as --data.")
+        check_domain(kernel, X)
+        dim = features or dim
+    if dim is None and "regularity" in conditions:
+        raise ValueError("Regularity depends on the number of features: pass --dim or --data.")
+    reports = [
+        check_mercer(kernel, dim, X=X) if condition == "mercer" else check_regularity(kernel, dim)
+        for condition in conditions
+    ]
     # Reports use mathematical symbols, which not every terminal or pipe can encode.
     encoding = sys.stdout.encoding or "utf-8"
     print("\n".join(map(str, reports)).encode(encoding, "replace").decode(encoding))
@@ -74,10 +89,16 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument("name", metavar="NAME", help="a name from the list")
     check.add_argument("--dim", type=int, metavar="D", help="the number of features")
     check.add_argument(
+        "--data",
+        type=Path,
+        metavar="FILE",
+        help="rows to check on: a .npy file, or a .csv file of numbers with a header",
+    )
+    check.add_argument(
         "--for",
         dest="conditions",
         action="append",
-        choices=_CHECKS,
+        choices=_CONDITIONS,
         help="the condition to check; by default all that apply",
     )
     check.add_argument(

@@ -17,7 +17,7 @@ from .checks import CheckReport, check_mercer, check_regularity
 from .checks._pairwise import as_rows, sample_rows
 from .kernels import Kernel, PairwiseKernel, RadialKernel
 from .kernels._base import count_rows
-from .kernels._program import describe
+from .kernels._domain import check_domain, domain_of
 from .registry import resolve_kernel
 
 __all__ = ["check_kernel"]
@@ -47,7 +47,7 @@ def check_kernel(
     ----------
     kernel : str or Kernel
     dims : sequence of int, default=(1, 2, 10)
-        The numbers of features to generate rows with.
+        The numbers of features to generate rows with, within the kernel's ``domain``.
     X : array-like or sequence of objects, optional
         Rows to use instead, for a kernel of strings, graphs, histograms and the like.
 
@@ -73,6 +73,7 @@ def check_kernel(
         X, features = as_rows(X)
         if features is None and not isinstance(kernel, PairwiseKernel):
             raise ValueError("X must be a 2-D array of numbers for a radial or window kernel.")
+        check_domain(kernel, X)
     elif not dims:
         raise ValueError("dims is empty: give at least one dimension, or sample rows as X.")
     reports = []
@@ -127,7 +128,11 @@ def _generated(kernel: Kernel, dim: int) -> Floats:
     """Rows whose distances run from well inside the kernel's width to beyond it."""
     width = 1.0 if isinstance(kernel, PairwiseKernel) else describe(kernel).natural_width(dim)
     sizes = np.geomspace(0.05, 2, _ROWS)[:, None] * width / np.sqrt(dim)
-    return sizes * np.random.default_rng(0).normal(size=(_ROWS, dim))
+    rows = sizes * np.random.default_rng(0).normal(size=(_ROWS, dim))
+    if (domain := domain_of(kernel)) == "binary":
+        # No row is all zeros, as none is in the other domains.
+        return 1.0 * ((rows > 0) | (rows == rows.max(axis=1, keepdims=True)))
+    return np.abs(rows) if domain else rows
 
 
 def _check_values(kernel: Kernel, twins: dict[str, Kernel], rows: Any) -> None:

@@ -1,6 +1,6 @@
 """What a check returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -78,10 +78,13 @@ class MercerWitness:
                 f"the Fourier transform{damped} in dimension {self.dim} is negative at the "
                 f"angular frequency {self.frequency:.6g}"
             )
+        points = _show(self.points)
+        if self.rows is not None:
+            points += f" (rows {_show(self.rows)} of the data, counted from 0)"
         if self.coefficients is None:
-            return f"the pair {_show(self.points)}"
+            return f"the pair {points}"
         return (
-            f"points {_show(self.points)} and coefficients c = {_show(self.coefficients)} "
+            f"points {points} and coefficients c = {_show(self.coefficients)} "
             f"give cᵀGc = {self.value:.3g}"
         )
 
@@ -214,6 +217,20 @@ def not_symmetric(pair: Matrix, forward: float, backward: float) -> CheckReport:
     witness = MercerWitness(pair, value=float(forward - backward))
     reason = f"k(x, y) = {forward:.9g} but k(y, x) = {backward:.9g} for a pair of points."
     return CheckReport("refuted", reason, "symmetry", witness)
+
+
+def with_rows(report: CheckReport, rows: Indices | None) -> CheckReport:
+    """The refutation, with these row numbers for its witness's points."""
+    assert isinstance(report.witness, MercerWitness)
+    return replace(report, witness=replace(report.witness, rows=rows))
+
+
+def renumbered(report: CheckReport, positions: Indices | None) -> CheckReport:
+    """A report on ``X[positions]``, with the row numbers of X. None: on rows that X lacks."""
+    rows = getattr(report.witness, "rows", None)
+    if rows is None:
+        return report
+    return with_rows(report, None if positions is None else positions[rows])
 
 
 def embed(points: Floats, dim: int | None) -> Floats:
