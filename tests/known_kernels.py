@@ -177,7 +177,7 @@ PROFILES = {
 }  # fmt: skip
 
 # Just past their last dimension these fail by less than their rounding: the transform dips to no
-# more than 2e-18 of its height, or 2e-10 in float32. In these dimensions the failure must show.
+# more than 2e-18 of its height, or 2e-10 in float32. In these dimensions a witness must show it.
 FIRST_VISIBLE = {"askey 6": 14, "wendland 3,3": 6, "float32 wendland": 5}
 
 
@@ -226,14 +226,14 @@ def gram_of(kernel, points):
         return np.array([kernel.window(point - points) for point in points], dtype=float)
 
 
-def transform(kernel, dim, frequency, damping):
+def transform(kernel, dim, frequency, damping, features=None):
     """The Fourier transform, as a share of the integral of its integrand's size."""
     r = (np.arange(400_000) + 0.5) / 400_000 * min(12 * damping, 400 / frequency)
     with np.errstate(all="ignore"):
         if isinstance(kernel, RadialKernel):
             f = kernel.profile(r.copy())
         else:
-            f = kernel.window(r[:, None] * np.eye(1, dim))
+            f = kernel.window(r[:, None] * np.eye(1, features or dim))
     phase = frequency * r
     terms = f * gauss(r / damping) * special.jv(dim / 2 - 1, phase) * (r / r[-1]) ** (dim / 2)
     return terms.sum() / abs(terms).sum()
@@ -242,8 +242,8 @@ def transform(kernel, dim, frequency, damping):
 def confirm_mercer_witness(kernel, report):
     witness = report.witness
     if witness.points is None:
-        assert 2 < witness.dim <= (report.dim or ALL)
-        assert transform(kernel, witness.dim, witness.frequency, witness.damping) < 0
+        assert 1 <= witness.dim <= (report.dim or ALL)
+        assert transform(kernel, witness.dim, witness.frequency, witness.damping, report.dim) < 0
         return
     G = gram_of(kernel, witness.points)
     if report.failed == "finite":

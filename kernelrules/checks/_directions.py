@@ -1,6 +1,7 @@
 """The rays along which a window is surveyed, and a cloud of points between them."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ AFFORDABLE = 1000
 _RIDGE = 1e6
 #: A quadratic form takes a bisection for each of its entries.
 _MOST_FITTED = 32
+#: A form of K that spares the lattices is tried on this many of the cloud's points.
+_TRIED = 4096
 
 #: The report in place of a refutation that `RaySet.doubts`.
 CANCELS = CheckReport(
@@ -56,6 +59,11 @@ class RaySet:
         self.values = window_at(kernel, self.cloud)
         self.height = max(ray.height for ray, _ in self.rays)
         self.noise = max(ray.noise for ray, _ in self.rays)
+
+    @cached_property
+    def worst_noise(self) -> float:
+        """The largest rounding error on any ray. Each coordinate of a point may be a small one."""
+        return max(ray.noise_beyond(0) * ray.height for ray, _ in self.distinct) / self.height
 
     def searched(self) -> str:
         """What the survey covered, for a report."""
@@ -115,10 +123,20 @@ class RaySet:
         yield units * line
         yield units * np.linalg.svd(slopes[misfit <= np.quantile(misfit, 0.8)])[2][-1]
 
+    def is_a_product(self) -> bool:
+        """Whether every axis was surveyed, and K is the product of its values on them."""
+        origin = self.axes[0].origin
+        if len(self.axes) < self.dim or not origin:
+            return False
+        cloud, values = self.cloud[:_TRIED], self.values[:_TRIED]
+        factors = [ray(np.abs(u)) / origin for ray, u in zip(self.axes, cloud.T, strict=True)]
+        gap = np.abs(origin * np.prod(factors, axis=0) - values).max()
+        return bool(gap <= (1e-12 + 100 * self.noise) * self.height)
+
     def quadratic_form(self, span: int) -> Floats | None:
         """A, if on the first ``span`` axes K(u) is the first axis's function of √(uᵀAu)."""
         first = self.axes[0]
-        cloud = self.cloud[:256, :span] * np.sqrt(self.dim / span)
+        cloud = self.cloud[: _TRIED if self.dim <= 16 else 256, :span] * np.sqrt(self.dim / span)
         values = window_at(self.kernel, embed(cloud, self.dim))
         tolerance = (1e-7 + 100 * self.noise) * self.height
 

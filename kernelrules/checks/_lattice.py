@@ -18,6 +18,8 @@ Slice = Callable[[Floats], Floats]
 
 #: A real violation survives these changes of scale. One fitted to rounding errors does not.
 _JITTER = 1 + 1e-4 * np.array([-4.3, 3.7, -2.9, 2.3, -1.7, 1.3, -0.7, 0.3])
+#: The least violation that counts, as a share of the height.
+_FAINTEST = 1e-9
 
 
 class Violation(NamedTuple):
@@ -29,13 +31,18 @@ class Violation(NamedTuple):
 
 
 class Lattices:
-    """Searches in one subspace. ``noise`` is the error of a value, as a share of ``height``."""
+    """Searches in one subspace.
 
-    def __init__(self, values: Slice, dim: int, height: float, noise: float) -> None:
+    ``noise(spacing)`` is the error of a value on such a lattice, as a share of ``height``.
+    """
+
+    def __init__(
+        self, values: Slice, dim: int, height: float, noise: Callable[[float], float]
+    ) -> None:
         self._values = values
         self.dim = dim
         self.height = height
-        self.noise = noise
+        self._noise = noise
 
     def eigenvectors(self, side: int, spacings: Iterable[float]) -> Violation | None:
         """The best violation among all coefficients on ``side`` points of a line."""
@@ -71,7 +78,7 @@ class Lattices:
             return None
         values, vectors = np.linalg.eigh(G)
         value, c = values[0], vectors[:, 0]
-        if not value < -self._tolerance(len(c)):
+        if not self._is_clear(value, len(c), 0.37 * spacing):
             return None
         if any(not c @ gram(factor * spacing)[1] @ c < 0.5 * value for factor in _JITTER):
             return None
@@ -79,7 +86,7 @@ class Lattices:
 
     def waves(self, side: int, spacings: Iterable[float]) -> Violation | None:
         """The best violation among tapered waves on a lattice of ``side`` points each way."""
-        size = fft.next_fast_len(4 * side) if self.dim <= 2 else 2 * side
+        size = fft.next_fast_len(4 * side) if self.dim <= 2 and side**self.dim <= 4096 else 2 * side
         # A steep taper leaks less from the large values of the spectrum, and blurs it more.
         tapers = [np.sin(np.pi * np.arange(1, side + 1) / (side + 1))]
         tapers += [np.kaiser(side, beta) for beta in (6, 11) if side >= 2 * beta]
@@ -90,7 +97,7 @@ class Lattices:
         padded = np.zeros((size,) * self.dim)
         trials = []
         for spacing in spacings:
-            values = self._at(spacing * offsets).reshape(overlaps[0].shape)
+            values = self._at_offsets(spacing * offsets).reshape(overlaps[0].shape)
             for taper, overlap in zip(tapers, overlaps, strict=True):
                 padded[places] = values * overlap
                 spectrum = fft.rfftn(padded).real
@@ -110,18 +117,26 @@ class Lattices:
     def _at(self, coordinates: Floats) -> Floats:
         return self._values(coordinates) / self.height
 
+    def _at_offsets(self, offsets: Floats) -> Floats:
+        """`_at` a lattice's offsets, whose second half mirrors the first."""
+        half = self._at(offsets[: len(offsets) // 2 + 1])
+        return np.append(half, half[-2::-1])
+
     def _outer(self, factor: Floats) -> Floats:
         return reduce(np.multiply.outer, [factor] * self.dim)
 
     def _offsets(self, side: int) -> Any:
         return np.indices((2 * side - 1,) * self.dim).reshape(self.dim, -1).T - (side - 1.0)
 
-    def _tolerance(self, count: int) -> float:
-        return 1e-9 + 3 * count * self.noise
+    def _is_clear(self, value: float, count: int, spacing: float) -> bool:
+        """Whether cᵀGc on this many points is negative beyond their rounding."""
+        return -np.inf < value < -_FAINTEST and value < -_FAINTEST - 3 * count * self._noise(
+            spacing
+        )
 
     def _promising(self, trials: list[tuple], count: int) -> list[tuple]:
         """The lowest few trials beyond rounding, and the finest few: far out, noise can win."""
-        below = [trial for trial in trials if trial[0] < -self._tolerance(count)]
+        below = [trial for trial in trials if self._is_clear(trial[0], count, trial[1])]
         lowest = sorted(below, key=lambda trial: trial[0])
         return lowest[:4] + sorted(lowest[4:], key=lambda trial: trial[1])[:: len(below) // 6 + 1]
 
@@ -131,10 +146,12 @@ class Lattices:
         shape = (2 * side - 1,) * self.dim
         overlap = fft.fftshift(fft.irfftn(np.abs(fft.rfftn(c, shape)) ** 2, shape)).ravel()
         offsets = spacing * self._offsets(side)
-        value = overlap @ self._at(offsets)
-        if not -np.inf < value < -self._tolerance(c.size):
+        value = overlap @ self._at_offsets(offsets)
+        if not self._is_clear(value, c.size, spacing):
             return None
-        if any(not overlap @ self._at(factor * offsets) < 0.5 * value for factor in _JITTER):
+        if any(
+            not overlap @ self._at_offsets(factor * offsets) < 0.5 * value for factor in _JITTER
+        ):
             return None
         points = spacing * np.indices(c.shape, dtype=np.float64).reshape(self.dim, -1).T
         return Violation(float(value * self.height), points, c.ravel())

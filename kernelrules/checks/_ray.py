@@ -7,6 +7,7 @@ on paper can cancel near the origin or overflow far from it, and neither is evid
 from __future__ import annotations
 
 import copy
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -176,11 +177,15 @@ class Ray:
             self._keep(slice(first + np.argmax(error <= 2 * error.min() + 1e-12), None))
 
     def _drop_outer_overflow(self) -> None:
-        """Far out a formula can end in ∞/∞, or come back to life long after it has died away."""
+        """Far out a formula can end in ∞/∞ or 1/∞, or come back to life long after it has died."""
         alive = np.flatnonzero(np.abs(self.f) > _RESOLUTION * abs(self.origin))
         gaps = np.flatnonzero(np.diff(alive) > 12 * self.density)
         if self.origin and len(gaps):
             self._keep(slice(alive[gaps[0] + 1] - self.density))
+        end = alive.max(initial=0) + 1
+        cut = end < len(self.r) and not self.f[end:].any() and self.r[end] > 1e12 * min(self.widths)
+        if cut and len(alive) and self.overflows(self.r[end]):
+            self._keep(slice(end))
         last = int(np.isfinite(self.f).argmin())
         if last < 2 * self.density:
             return
@@ -232,7 +237,37 @@ class Ray:
         return np.nan_to_num(np.abs(right - left), nan=0, posinf=0)
 
     def noise_at(self, radii: Any) -> float:
-        """The largest rounding error around these radii, as a share of the height.
+        """The largest rounding error around these radii, as a share of the height."""
+        return float(self.errors(radii).max())
+
+    def relative_errors(self, r: Floats) -> Floats:
+        """A bound on each value's error as a share of itself. NaN where it may be all rounding."""
+        logs = np.log(np.abs(self.trusted(r[..., None] * (1 + 1e-6 * np.arange(8)))))
+        # A value that a small step leaves as it is has no digits of its own to show an error in.
+        return np.where(np.diff(logs).all(axis=-1), np.abs(np.diff(logs, 3)).max(axis=-1), np.nan)
+
+    def noise_beyond(self, radius: Any) -> Any:
+        """The largest rounding error from each radius out to several widths.
+
+        A formula in 1 - r² loses more digits the smaller r is, until it is constant and looks
+        exact. So an error that shows at one radius is assumed at all smaller ones.
+        """
+        radii, errors = self._errors_in_the_body
+        worst = np.maximum.accumulate(np.append(errors, self.noise)[::-1])[::-1]
+        return worst[np.searchsorted(radii, radius / 2)]
+
+    @cached_property
+    def _errors_in_the_body(self) -> tuple[Floats, Floats]:
+        low, high = 1e-10 * min(self.widths), 10 * max(self.widths)
+        radii = np.geomspace(low, high, int(np.log10(high / low) * max(self.density // 8, 4)))
+        # Where a formula has only a digit or two, its stairs are too wide for `errors` to see.
+        f = self(radii[:, None] * np.exp(0.03 * np.arange(40))) / self.height
+        close = np.abs(f - self.origin / self.height).max(axis=1) < 1e-4
+        stairs = np.where(close, np.median(np.abs(np.diff(f, 8)), axis=1) / 75, 0)
+        return radii, np.maximum(self.errors(radii), stairs)
+
+    def errors(self, radii: Any) -> Floats:
+        """The usual rounding error of the values around each radius, as a share of the height.
 
         High differences of close values cancel the function and leave its rounding.
         """
@@ -242,7 +277,7 @@ class Ray:
         # Repeated values mean that the fine step is below the rounding. Otherwise it is the
         # better guide, since the coarse one mistakes a quick oscillation for noise.
         noise = np.where(np.diff(fine).all(axis=1), np.minimum(3 * levels[1], levels[0]), levels[0])
-        return float(min(np.nan_to_num(noise / self.height, posinf=0).max(), 1e-3))
+        return np.minimum(np.nan_to_num(noise / self.height, posinf=0), 1e-3)
 
     def _drop_residue(self) -> None:
         """A constant tail at the level of rounding, as in cos(π/2·min(r, 1)), is zero."""

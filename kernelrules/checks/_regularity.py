@@ -146,10 +146,26 @@ def _negative(ray: Ray, rounding: float) -> float | None:
         r, scale = dips, np.interp(dips, ray.r, scale)
         rounding = max(rounding, 1e-8) if rounding else 0
     below = np.flatnonzero(f < -rounding * scale)
-    if not len(below):
-        return None
     depth = np.minimum(-f[below], abs(ray.origin) or np.inf)
-    return float(r[below[np.argmax(depth >= 0.5 * depth.max())]])
+    below = below[depth >= 0.5 * depth.max(initial=0)][:64]
+    if rounding and len(below):
+        # A formula may cancel far more here than at its width, as a polynomial does at its edge.
+        errors = np.maximum(ray.errors(r[below]), ray.errors(0.92 * r[below]))
+        below = below[-f[below] > 30 * errors * scale[below]]
+    return float(r[below[0]]) if len(below) else _faintly_negative(ray)
+
+
+def _faintly_negative(ray: Ray) -> float | None:
+    """A radius where K is negative by far less than its height's rounding, but not by its own.
+
+    The residue of a cancellation has no digits, or is dwarfed by the values just inside it.
+    """
+    if not (ray.f < 0).any():
+        return None
+    r = np.array([0.99 * ray.r[np.argmax(ray.f < 0)], ray.r[ray.f.argmin()]])
+    inside, lowest = ray(r)
+    exact = (ray.relative_errors(r) < 1e-8).all()
+    return float(r[1]) if exact and lowest < -1e-6 * abs(inside) else None
 
 
 def _hole(ray: Ray) -> float | None:

@@ -225,12 +225,17 @@ def with_rows(report: CheckReport, rows: Indices | None) -> CheckReport:
     return replace(report, witness=replace(report.witness, rows=rows))
 
 
-def renumbered(report: CheckReport, positions: Indices | None) -> CheckReport:
-    """A report on ``X[positions]``, with the row numbers of X. None: on rows that X lacks."""
-    rows = getattr(report.witness, "rows", None)
-    if rows is None:
+def renumbered(report: CheckReport, positions: Indices | None, X: Any = None) -> CheckReport:
+    """A report on the rows of some data at ``positions``, with that data's row numbers.
+
+    None stands for rows that are not the user's. With the data ``X``, its rows become the points.
+    """
+    witness = report.witness
+    if not isinstance(witness, MercerWitness) or witness.rows is None:
         return report
-    return with_rows(report, None if positions is None else positions[rows])
+    rows = None if positions is None else positions[witness.rows]
+    points = witness.points if X is None else X[rows]
+    return replace(report, witness=replace(witness, points=points, rows=rows))
 
 
 def embed(points: Floats, dim: int | None) -> Floats:

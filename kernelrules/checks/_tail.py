@@ -10,8 +10,12 @@ import numpy as np
 
 from ._ray import Ray, peaks
 
-#: A steady slope must exceed the dimension by this much to pass.
+#: A slope must exceed the dimension by this much to pass: a logarithmic factor adds less.
 _MARGIN = 0.02
+#: The same, for a slope that does not move at all.
+_STEADY_MARGIN = 0.004
+#: The error in the logarithm of an envelope that is drawn through sampled crests.
+_CRESTS = 0.02
 
 
 class Tail(NamedTuple):
@@ -53,8 +57,10 @@ def judge_tail(ray: Ray, dim: int) -> Tail:
     # What is left ends raggedly: in a zero of high order, or in the noise of a cancellation.
     if smallest > 1e-4 * ray.height or size[-ray.density :].max() > ray.rounding * ray.height:
         return _by_slope(ray, dim, floor, ray.noise)
-    tail = _by_slope(ray, dim, min(1e4 * smallest, 1e-3 * ray.height), 1e-3)
-    if tail.verdict == "refuted":
+    floor = min(1e4 * smallest, 1e-3 * ray.height)
+    tail = _by_slope(ray, dim, floor, 2e-4)
+    # A slope that held over eight decades of K is the formula's, whatever its rounding does next.
+    if tail.verdict == "refuted" and floor > 1e-8 * ray.height:
         return tail._replace(verdict="undecided", reason=f"{tail.reason}, until rounding ends it")
     return tail
 
@@ -76,9 +82,15 @@ def _by_slope(ray: Ray, dim: int, floor: float, noise: float) -> Tail:
         if not crests.any():
             return Tail("undecided", "its tail is too sparse to measure")
         logs = np.interp(t, t[crests], logs[crests])
-        t, logs, noise = t[: -len(t) // 8], logs[: -len(t) // 8], 0.02
+        t, logs, noise = t[: -len(t) // 8], logs[: -len(t) // 8], _CRESTS
     marks = np.linspace(0, len(t) - 1, 4).round().astype(int)
     slopes = -np.diff(logs[marks]) / np.diff(t[marks])
+    if noise == _CRESTS and np.ptp(slopes) < 0.2:
+        # The crests of a power are found more exactly once the power is taken out.
+        near = np.linspace(-0.2, 0, 4096)
+        level = np.log(np.abs(ray(np.exp(t[marks, None] + near)))) + slopes.mean() * near
+        if min(len(peaks(row)) for row in level) >= 8:
+            slopes, noise = -np.diff(level.max(axis=1)) / np.diff(t[marks]), 1e-3
     error = 10 * noise / (t[marks[1]] - t[0]) + 1e-11 * (1 + abs(slopes[2]))
     decay, (earlier, later) = float(slopes[2]) + 0.0, np.diff(slopes)
     # Over a short stretch, a slope that is about to level off still takes equal steps.
@@ -93,7 +105,8 @@ def _by_slope(ray: Ray, dim: int, floor: float, noise: float) -> Tail:
     else:
         drift = later * np.inf
     falls = f"its tail falls like ‖u‖^-{decay:.4g}"
-    if decay + 2 * min(drift, 0) > dim + _MARGIN + error or slopes[1:].min() > 1.5 * dim + error:
+    margin = _MARGIN if drift else min(_MARGIN, _STEADY_MARGIN + 20 * error)
+    if decay + 2 * min(drift, 0) > dim + margin + error or slopes[1:].min() > 1.5 * dim + error:
         return Tail("passed", f"{falls}, which is faster than ‖u‖^-{dim}", decay, end)
     steady = drift <= 0.15 * abs(decay) and error < 0.01
     if (steady and decay + 4 * max(drift, 0) <= dim + error) or (

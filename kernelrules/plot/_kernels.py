@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
-from scipy.special import hyp0f1
 
 from .._data.typing import Floats
 from .._data.validation import check_number
 from ..checks import CheckReport, KernelCheckError, MercerWitness, RegularityWitness
+from ..checks._fourier import mean_wave
 from ..checks._verdicts import require_window
 from ..kernels import Kernel
 from ..kernels._program import describe
@@ -147,8 +147,10 @@ def _wave(ax: Axes, witness: MercerWitness, kernel: Kernel | None) -> str:
     """The transform is the integral of K(r) times this wave times r^(d - 1)."""
     assert witness.frequency is not None and witness.dim is not None
     reach = 2.5 * describe(kernel).natural_width(1) if kernel else 0
-    r = np.linspace(0, max(reach, 12 / witness.frequency if witness.frequency else 1), _POINTS)
-    wave = hyp0f1(witness.dim / 2, -((witness.frequency * r / 2) ** 2))
+    # A low frequency's wave turns only long after the kernel has ended.
+    turns = min(max(12, witness.dim) / witness.frequency, 8 * reach or np.inf)
+    r = np.linspace(0, max(reach, turns), _POINTS)
+    wave = mean_wave(witness.dim, witness.frequency * r)
     ax.plot(r, wave, color="grey", label="the wave, averaged over directions")
     if kernel:
         values = _along(kernel, r, np.ones(1)) * np.exp(-((r / witness.damping) ** 2))

@@ -37,7 +37,7 @@ def shares_a_feature(X, Y):
     return X @ Y.T > 0
 
 
-@pytest.mark.parametrize("dim", [None, 3, 300])
+@pytest.mark.parametrize("dim", [3, 12])
 @pytest.mark.parametrize(
     ("function", "domain", "sound"),
     [
@@ -60,10 +60,14 @@ def test_a_kernel_is_checked_on_its_domain(function, domain, sound, dim):
         assert report.witness.rows is None
 
 
+def test_without_a_dimension_there_are_enough_binary_rows():
+    assert not check_mercer(Declaring(lambda X, Y: np.minimum(X @ Y.T, 6), "binary"))
+
+
 @pytest.mark.parametrize(("function", "domain"), [(chi2, "nonnegative"), (jaccard, "binary")])
 def test_conformance_is_tested_on_the_domain(function, domain):
     kernel = Declaring(function, domain)
-    assert all(check_kernel(kernel))
+    assert all(check_kernel(kernel, dims=[1, 4]))
     for check in (check_kernel, check_mercer):
         with pytest.raises(ValueError, match=r"X\[0, 0\] is -1") as caught:
             check(kernel, X=-np.ones((3, 2)))

@@ -102,7 +102,7 @@ def test_a_tail_on_the_boundary_is_undecided():
 def test_a_faint_negative_floor_does_not_pass(dim):
     """It takes a million points to show, so only a frequency can be the witness."""
     report = check_mercer(Profile(lambda r: gauss(r) - 1e-6), dim)
-    assert report.verdict == ("refuted" if dim > 2 else "undecided")
+    assert (report.verdict, report.witness.points, report.witness.dim) == ("refuted", None, dim)
 
 
 def test_a_report_explains_itself_and_is_deterministic():
