@@ -148,7 +148,7 @@ def _wave(ax: Axes, witness: MercerWitness, kernel: Kernel | None) -> str:
     assert witness.frequency is not None and witness.dim is not None
     reach = 2.5 * describe(kernel).natural_width(1) if kernel else 0
     # A low frequency's wave turns only long after the kernel has ended.
-    turns = min(max(12, witness.dim) / witness.frequency, 8 * reach or np.inf)
+    turns = min(max(12, witness.dim) / witness.frequency, max(8, witness.dim) * reach or np.inf)
     r = np.linspace(0, max(reach, turns), _POINTS)
     wave = mean_wave(witness.dim, witness.frequency * r)
     ax.plot(r, wave, color="grey", label="the wave, averaged over directions")
