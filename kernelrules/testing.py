@@ -18,6 +18,7 @@ from .checks._pairwise import as_rows, sample_rows
 from .kernels import Kernel, PairwiseKernel, RadialKernel
 from .kernels._base import count_rows
 from .kernels._domain import check_domain, domain_of
+from .kernels._program import describe
 from .registry import resolve_kernel
 
 __all__ = ["check_kernel"]

@@ -29,7 +29,7 @@ _LIBRARIES = {"kernelrules", "numpy", "scipy", "sklearn", *sys.stdlib_module_nam
 _CODE = (FunctionType, type, ModuleType, CodeType, np.ufunc)
 #: What the package itself asks of a kernel, or of an object that stands for a function.
 _ENTRIES = {"profile", "window", "pairwise", "support", "decreasing", "__call__"}
-_ENTRIES |= {"log_profile", "compiled_profile"}
+_ENTRIES |= {"domain", "log_profile", "compiled_profile"}
 #: Of a variable that code reads, this many items of each array count, and this many bytes in all.
 _SAMPLED_ITEMS, _SAMPLED_BYTES = 1024, 1 << 16
 

@@ -4,9 +4,10 @@ import warnings
 from typing import Any
 
 from .._data.saving import public_in
+from .._data.typing import Indices
 from .._data.validation import callers_level, check_option
 from ..kernels import Kernel, Polynomial, Sigmoid, _CallableKernel
-from ._reports import CheckReport
+from ._reports import CheckReport, renumbered
 from ._verdicts import require_window, verdict
 
 POLICIES = ("auto", "raise", "warn", "off")
@@ -56,6 +57,8 @@ def check_before_use(
     policy: str,
     use: str,
     X: Any = None,
+    positions: Indices | None = None,
+    matrix: Any = None,
     lenient: bool = False,
 ) -> CheckReport | None:
     """Raise or warn, as ``policy`` says, unless the kernel meets the condition.
@@ -74,6 +77,10 @@ def check_before_use(
         What needs the kernel, such as "SVC".
     X : optional
         The validated training rows. A pairwise plugin is judged on a sample of them.
+    positions : array of int, optional
+        The number of each row of ``X`` in the user's data. Without it a witness has no ``rows``.
+    matrix : optional
+        A precomputed matrix, whose rows stand as a witness's points.
     lenient : bool
         "auto" only warns, as it always does for `Polynomial`, `Sigmoid` and bare callables.
 
@@ -86,7 +93,7 @@ def check_before_use(
         require_window(kernel, use)
     if policy == "off":
         return None
-    report = verdict(kernel, condition, dim, X)
+    report = renumbered(verdict(kernel, condition, dim, X), positions, matrix)
     if report.ok:
         return report
     refuted = report.verdict == "refuted"

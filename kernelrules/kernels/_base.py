@@ -394,6 +394,12 @@ class WindowKernel(Kernel):
 class PairwiseKernel(Kernel):
     """Any k(x, y), of vectors or of other objects. It ignores an estimator's width.
 
+    Attributes
+    ----------
+    domain : {"nonnegative", "binary"}, optional
+        The rows on which the kernel is defined. The checks sample there, and ``fit`` and
+        ``predict`` refuse other rows. Any other value declares nothing.
+
     Examples
     --------
     >>> import numpy as np

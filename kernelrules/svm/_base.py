@@ -252,6 +252,8 @@ class BaseSVM(KernelParamsMixin, SavedModel):
             policy=self.kernel_check,
             use=type(self).__name__,
             X=None if self._program.is_window else rows,
+            positions=np.flatnonzero(weights),
+            matrix=X if isinstance(self.kernel_, str) else None,
             lenient=isinstance(self.kernel_, str),
         )
         if not isinstance(self.kernel_, str):

@@ -10,6 +10,7 @@ import pytest
 from known_kernels import Pairwise, Profile, confirm_mercer_witness
 
 from kernelrules import (
+    SVC,
     KernelCheckError,
     KernelCheckWarning,
     KernelLogisticRegression,
@@ -85,6 +86,24 @@ def test_a_pairwise_kernel_is_checked_on_the_rows():
     with pytest.raises(KernelCheckError, match="Mercer") as caught:
         KernelLogisticRegression(kernel=kernel).fit(X, y)
     confirm_mercer_witness(kernel, caught.value.report)
+
+
+@pytest.mark.parametrize("kind", ["SVC", "precomputed", "landmarks"])
+def test_a_witness_numbers_the_rows_as_the_user_does(kind):
+    kernel = Pairwise(lambda X, Y: np.minimum(X[:, None], Y).sum(axis=-1))
+    G, weights = kernel.pairwise(X, X), np.arange(len(X)) % 3
+    model, data = {
+        "SVC": (SVC(kernel=kernel), X),
+        "precomputed": (SVC(kernel="precomputed", kernel_check="raise"), G),
+        "landmarks": (KernelLogisticRegression(kernel=kernel), X),
+    }[kind]
+    with pytest.raises(KernelCheckError) as caught:
+        model.fit(data, y, sample_weight=weights)
+    witness = caught.value.report.witness
+    rows, c = witness.rows, witness.coefficients
+    np.testing.assert_array_equal(data[rows], witness.points)
+    assert weights[rows].all()
+    assert c @ G[np.ix_(rows, rows)] @ c == pytest.approx(witness.value)
 
 
 @pytest.mark.parametrize("policy", ["auto", "off"])
