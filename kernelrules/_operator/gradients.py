@@ -1,0 +1,147 @@
+"""The derivatives of a kernel's values by the features of the query.
+
+Where a kernel has a corner, each pair of rows gives the mean of the slopes on its two sides, as a
+central difference would. So a cusp, such as that of exp(-r) at a training row, gives zero.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+
+from .._data.memory_guard import check_fits_in_memory
+from .._data.sparsity import dense
+from .._data.typing import Floats, Matrix
+from .._formulas.derivatives import first_jump, with_derivative
+from .._formulas.expression import Expression
+from .._formulas.tracing import Untraceable
+from .._parallel.threads import checkpoint, run_blocks, single_threaded_blas
+from ..kernels._base import Kernel, Pairing
+from ..kernels._program import Program, describe
+from .operator import KernelOperator
+
+#: A block has about this many derivatives, so that its arrays stay in the cache.
+_BLOCK_VALUES = 1 << 16
+_BLOCK_QUERIES = 16
+
+#: From queries (query, feature, 1) and rows (feature, row), the kernel's values (query, 1, row)
+#: and their derivatives (query, feature, row).
+Slopes = Callable[[Floats, Floats], tuple[Floats, Floats]]
+
+
+def gradient(operator: KernelOperator, X: Matrix, coefficients: Floats, n_threads: int) -> Floats:
+    """The derivative of ``operator.dot(X, coefficients)``, shaped (query, column, feature).
+
+    A vector of coefficients is one column. A kernel that has no derivative is a ValueError.
+    """
+    kernel = operator.program.kernel
+    slopes = differentiate(kernel, operator.bandwidth)
+    columns = coefficients if np.ndim(coefficients) == 2 else coefficients[:, None]
+    out = empty_gradient(X.shape[0], columns.shape[1], X.shape[1])
+
+    def work(block: int) -> None:
+        asked = slice(block * _BLOCK_QUERIES, (block + 1) * _BLOCK_QUERIES)
+        for taken, _, derivatives in slope_blocks(slopes, X[asked], operator.rows):
+            out[asked] += (derivatives @ columns[taken]).transpose(0, 2, 1)
+
+    with single_threaded_blas():
+        run_blocks(work, -(-X.shape[0] // _BLOCK_QUERIES), n_threads)
+    return kernel._require_finite("its derivative", out)
+
+
+def empty_gradient(*shape: int) -> Floats:
+    """Zeros, if they fit in memory."""
+    size = 8 * np.prod(shape, dtype=float)
+    check_fits_in_memory(f"The gradients of {shape[0]:,} queries", size, "Pass fewer at a time.")
+    return np.zeros(shape)
+
+
+def slope_blocks(slopes: Slopes, X: Matrix, rows: Matrix) -> Iterator[tuple[slice, Floats, Floats]]:
+    """For a few queries: each block of rows, with its values and derivatives."""
+    queries = dense(X)[:, :, None]
+    step = max(1, _BLOCK_VALUES // queries.size)
+    for start in range(0, rows.shape[0], step):
+        checkpoint()
+        taken = slice(start, start + step)
+        with np.errstate(all="ignore"):
+            found = slopes(queries, np.ascontiguousarray(dense(rows[taken]).T))
+        yield taken, *found
+
+
+def differentiate(kernel: Kernel, bandwidth: float | Floats, whole: Kernel | None = None) -> Slopes:
+    """The `Slopes` of a kernel, which may be a part of the ``whole`` that the user gave."""
+    program, whole = describe(kernel), whole or kernel
+    widths = bandwidth * program.width
+    if program.pairing is Pairing.DISTANCE:
+        slopes = of_distance(_formula(program, whole), widths)
+    elif program.pairing is Pairing.DOT:
+        slopes = _of_dots(program)
+    elif hasattr(program.inner, "_join"):
+        first, second = (differentiate(part, widths, whole) for part in program.inner._parts())
+        slopes = _joined(first, second, program.inner._join)
+    else:
+        _refuse(program, whole, "is not a formula in the distance or the dot product")
+
+    def scaled(X: Floats, Y: Floats) -> tuple[Floats, Floats]:
+        values, derivatives = slopes(X, Y)
+        return program.height * values, program.height * derivatives
+
+    return slopes if program.height == 1 else scaled
+
+
+def _refuse(program: Program, whole: Kernel, why: str) -> NoReturn:
+    subject = "it" if program.kernel is whole else f"its part {program.inner!r}"
+    raise ValueError(
+        f"The kernel {whole._label()} has no gradient: {subject} {why}. Use a smooth kernel, such "
+        "as 'gaussian', or a RadialKernel whose profile is continuous and in plain NumPy."
+    )
+
+
+def _formula(program: Program, whole: Kernel) -> Expression:
+    try:
+        expression = program.expression()
+        jump = first_jump(expression)
+    except Untraceable as reason:
+        _refuse(program, whole, f"cannot be read as a formula, since {reason}")
+    if jump is not None:
+        _refuse(program, whole, f"jumps at r = {jump:.6g}")
+    return expression
+
+
+def of_distance(expression: Expression, widths: Any) -> Slopes:
+    """From each pair's own offsets, so that neither a far origin nor a close pair costs digits."""
+    inverse = 1 / np.reshape(widths, (-1, 1))
+
+    def slopes(X: Floats, Y: Floats) -> tuple[Floats, Floats]:
+        offsets = X - Y
+        offsets *= inverse
+        r = np.sqrt(np.einsum("qki,qki->qi", offsets, offsets))[:, None]
+        values, rates = with_derivative(expression, r)
+        offsets *= np.where(r > 0, rates / r, 0)
+        offsets *= inverse
+        return values, offsets
+
+    return slopes
+
+
+def _of_dots(program: Program) -> Slopes:
+    inner = program.inner
+
+    def slopes(X: Floats, Y: Floats) -> tuple[Floats, Floats]:
+        dots = X.transpose(0, 2, 1) @ Y
+        if program.power:
+            degree, gamma, coef0 = program.power
+            rates = degree * gamma * (gamma * dots + coef0) ** max(degree - 1, 0)
+        else:
+            rates = inner.gamma * np.cosh(inner.gamma * dots + inner.coef0) ** -2
+        return inner._of_dots(dots), rates * Y
+
+    return slopes
+
+
+def _joined(first: Slopes, second: Slopes, join: np.ufunc) -> Slopes:
+    def slopes(X: Floats, Y: Floats) -> tuple[Floats, Floats]:
+        (a, da), (b, db) = first(X, Y), second(X, Y)
+        return join(a, b), da + db if join is np.add else da * b + a * db
+
+    return slopes
