@@ -22,7 +22,8 @@ from sklearn.base import clone, is_classifier
 from sklearn.model_selection import GridSearchCV
 
 import kernelrules
-from kernelrules import _memory_guard, distributed
+from kernelrules import distributed
+from kernelrules._data import memory_guard as _memory_guard
 from kernelrules.distributed._shards import ClusterShards
 from kernelrules.landmarks import _rows
 
