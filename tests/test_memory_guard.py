@@ -3,9 +3,11 @@
 import mmap
 import subprocess
 import sys
+import tracemalloc
 
 import pytest
 
+from kernelrules import KernelLogisticRegression
 from kernelrules._data import memory_guard as _memory_guard
 from kernelrules._data.memory_guard import check_fits_in_memory
 
@@ -94,3 +96,16 @@ def test_a_small_result_reads_no_limit(monkeypatch):
     for n_bytes in 1e6, 1e8:
         check_fits_in_memory("It", n_bytes, "")
     assert looks == [1]
+
+
+def test_landmark_features_are_kept_only_where_a_limit_leaves_room(container, rng):
+    X = rng.normal(size=(40_000, 2))
+    model = KernelLogisticRegression(landmarks=100, sigma=0.3, tol=0.5, n_jobs=1, random_state=0)
+    features, peaks = 8 * len(X) * 100, []
+    for room in features, 3 * features:
+        container(2, "/", "/", {".": 10**8 + room})
+        tracemalloc.start()
+        model.fit(X, X[:, 0] > 0)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[0] < features < peaks[1]

@@ -34,6 +34,11 @@ def check_fits_in_memory(what: str, n_bytes: float, cure: str, *, held: float = 
             )
 
 
+def memory_left() -> float:
+    """The bytes that the tightest limit still allows this process."""
+    return min((limit - used for limit, used, _ in _limits()), default=float("inf"))
+
+
 def _size(n_bytes: float) -> str:
     return f"{n_bytes / 1e9:,.1f} GB" if n_bytes >= 1e9 else f"{n_bytes / 1e6:.0f} MB"
 

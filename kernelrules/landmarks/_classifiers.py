@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from .._data.memory_guard import check_fits_in_memory
+from .._data.memory_guard import check_fits_in_memory, memory_left
 from .._data.saving import public_in
 from .._data.typing import Floats
 from .._data.validation import all_or_nothing, callers_level, check_number, check_option
@@ -179,7 +179,10 @@ def _label(rows: Rows, basis: Basis, classes: NDArray[Any], factors: Floats) -> 
     if not weights.all():
         kept = np.flatnonzero(weights)
         X, labels, weights = X[kept], labels[kept], weights[kept]
-    return LabelledRows(make_features(X, basis, rows.n_threads, rows.kept_bytes), labels, weights)
+    # Half of what is spare, since the solver's numbers for each row and its threads need room too.
+    spare = memory_left() - 8 * _SQUARE_MATRICES * basis.width**2
+    features = make_features(X, basis, rows.n_threads, min(rows.kept_bytes, spare / 2))
+    return LabelledRows(features, labels, weights)
 
 
 @public_in("kernelrules")
