@@ -1,6 +1,7 @@
 """Raw features reach the optimum. Where float64 cannot, the fit says so, and does no harm."""
 
 import pickle
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -155,3 +156,19 @@ def test_a_wild_cell_under_a_polynomial_spoils_no_other_row():
     with pytest.warns(ConvergenceWarning, match="stalled"):
         model = SVR(kernel="poly", coef0=1, gamma=1).fit(X, y)
     assert model.score(X, y) > 0.9
+
+
+@pytest.mark.parametrize("as_matrix", [False, True])
+def test_scores_that_are_all_rounding_do_not_pass_for_an_optimum(as_matrix):
+    """On few rows they often meet the optimality conditions by chance."""
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        X, degree = 2000 + 10 * rng.normal(size=(8, 1)), 3 + seed % 5
+        y = X[:, 0] + rng.normal(size=8)
+        model = SVR(kernel="poly", degree=degree, gamma=1, epsilon=0)
+        if as_matrix:
+            X = (X @ X.T) ** degree
+            model.set_params(kernel="precomputed", kernel_check="off")
+        with pytest.warns(ConvergenceWarning) if as_matrix else nullcontext():
+            errors = model.fit(X, y).predict(X) - y
+        assert abs(errors).sum() <= abs(y - np.median(y)).sum() * (1 + 1e-9)

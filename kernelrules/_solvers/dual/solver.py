@@ -12,7 +12,7 @@ from ..._parallel.threads import checkpoint
 from .primal import ExplicitKernel, PrimalSolver
 from .problem import DualProblem, Solution, bulk_range
 from .small import solve_small
-from .stalled import salvage, score_errors
+from .stalled import EPSILON, salvage, score_errors
 from .working_set import DualSolver
 
 # Work is the solver's estimate of its time, in nanoseconds. It never reads a clock.
@@ -36,6 +36,9 @@ _FINEST = 1e-8
 _HEIGHT_ROWS = 32
 #: Above this gap, a solution that meets its goal has still not resolved its margin.
 _HARD_GAP = 0.1
+#: A goal that is met proves nothing if rounding could hide a violation of this share of the scale.
+#: That is ten default goals, since rounding's bound is some tens of times its usual size.
+_DOUBT = 0.01
 
 
 @dataclass(frozen=True)
@@ -75,8 +78,35 @@ class Solver:
     def solve_all(self, problems: list[DualProblem]) -> list[Solution]:
         """`solve` for each, which for small problems is much quicker than one at a time."""
         goal = self._goal(min([1.0, *(each.scale for each in problems if each.scale)]))
-        solutions = self._descend(problems, goal)
-        return list(map(self._finish, problems, solutions))
+        solutions = list(map(self._finish, problems, self._descend(problems, goal)))
+        if problems and self._rounding(problems, solutions) > min(each.goal for each in solutions):
+            return list(map(self._vouch, problems, solutions))
+        return solutions
+
+    def _rounding(self, problems: list[DualProblem], solutions: list[Solution]) -> float:
+        """Roughly the most that any score is rounded by, from one block of kernel values."""
+        rows = np.concatenate([problem.columns.indices for problem in problems])
+        height = np.abs(self.gram.diagonal(rows[:: 1 + len(rows) // _HEIGHT_ROWS].copy())).max()
+        mass = np.abs(np.concatenate([solution.beta for solution in solutions])).sum()
+        return EPSILON * float(height) * float(mass)
+
+    def _vouch(self, problem: DualProblem, solution: Solution) -> Solution:
+        """Scores that are mostly rounding can meet the conditions by chance. That is a stall."""
+        if solution.status != "optimal" or solution.weights is not None:
+            return solution
+        errors = score_errors(self.gram.diagonal(problem.columns.indices), solution.beta)
+        allowed = max(_DOUBT, self.tol) * self._scale(problem, solution)
+        if problem.violation(solution.beta, solution.score, errors) <= max(allowed, solution.goal):
+            return solution
+        found = self._by_features(problem, solution)
+        return self._judge(problem, solution) if found is None else found
+
+    def _by_features(self, problem: DualProblem, solution: Solution) -> Solution | None:
+        """The interior-point solver's answer in place of this one, if it has any."""
+        if self.explicit is None or self.explicit.work(len(problem.target)) == np.inf:
+            return None
+        found = PrimalSolver(self.explicit, problem, self.n_threads).solve(solution.goal, self.tol)
+        return None if found is None else found._replace(steps=solution.steps)
 
     def _goal(self, scale: float) -> float:
         return min(self.tol, scale * max(self.tol, _FINEST))
@@ -129,12 +159,10 @@ class Solver:
 
     def _find_margin(self, problem: DualProblem, solution: Solution) -> Solution:
         """A margin under the least scale may be that of a narrow feature beside a wide one."""
-        if self.explicit is None or self.explicit.work(len(problem.target)) == np.inf:
-            return solution
-        found = PrimalSolver(self.explicit, problem, self.n_threads).solve(solution.goal, self.tol)
+        found = self._by_features(problem, solution)
         if found is None or found.gap > _HARD_GAP or not np.any(found.weights):
             return solution
-        return found._replace(steps=solution.steps)
+        return found
 
     def _clear_margin(self, problem: DualProblem, solution: Solution) -> Solution:
         """Under a huge C, a row that is a hair inside the margin is nearly all of the objective.
@@ -195,9 +223,8 @@ class Solver:
         self, problem: DualProblem, stalled: Solution, work: float
     ) -> Solution:
         """Solve by the features. Where float64 lets a β stand for that model, find the β."""
-        assert self.explicit is not None
         goal, steps = stalled.goal, stalled.steps
-        found = PrimalSolver(self.explicit, problem, self.n_threads).solve(goal, self.tol)
+        found = self._by_features(problem, stalled)
         if found is None:
             return self._resume(problem, stalled.beta, steps, goal, Solver._run_until_stalled)
         errors = score_errors(self.gram.diagonal(problem.columns.indices), found.beta)
@@ -209,7 +236,7 @@ class Solver:
                 return polished
         if found.status != "optimal" and self._judge(problem, stalled).status == "optimal":
             return stalled
-        return found._replace(steps=steps)
+        return found
 
     def _resume(
         self,
