@@ -16,6 +16,13 @@ _PARTS = {
     "gamma": """gamma : {"scale", "auto"} or float, default="scale"
         1 / h² for a kernel of distances with width h, and the factor in "poly" and "sigmoid".
         "scale" is 1 / (n_features * X.var()), and "auto" is 1 / n_features.""",
+    "grid": """gammas : array-like or int, default=None
+        The values of gamma to try, or how many to space from 2⁻⁸ to 2⁴ times ``gamma="scale"``.
+        None means 7. A value may be "scale" or "auto", as found on all rows. A kernel that has no
+        gamma ignores it, with a warning if the kernel is an object.
+    kernel_grid : dict, default=None
+        Lists of values to try for a kernel object's own parameters, as in ``{"power": [2, 3]}``.
+        Each combination is checked as ``kernel_check`` says, before any is fitted.""",
     "solver": """tol : float, default=1e-3
         The largest violation of the optimality conditions, relative to the problem's scale where
         that is under 1, and otherwise absolute, as in LIBSVM. It holds in float64.

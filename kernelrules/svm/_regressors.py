@@ -19,12 +19,12 @@ from ._single import SingleProblemSVM
 from ._training import bounds, fill
 
 
-class _Regressor(RegressorMixin, SingleProblemSVM):
+class Regressor(RegressorMixin, SingleProblemSVM):
     C: float
     _variables_per_row = 2
 
     @all_or_nothing
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> _Regressor:
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Regressor:
         """Fit the model.
 
         Parameters
@@ -39,9 +39,7 @@ class _Regressor(RegressorMixin, SingleProblemSVM):
         -------
         self
         """
-        X, targets, weights = self._read(X, y, sample_weight, y_numeric=True)
-        targets = check_rows(targets.astype(np.float64)[:, None], name="y")[:, 0]
-        self._fit(X, targets, weights)
+        self._fit(*self._read_numbers(X, y, sample_weight))
         return self
 
     def predict(self, X: Any) -> Floats:
@@ -58,6 +56,12 @@ class _Regressor(RegressorMixin, SingleProblemSVM):
         """
         return self._values(self._read_queries(X))
 
+    def _read_numbers(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None
+    ) -> tuple[Any, Floats, Floats]:
+        X, targets, weights = self._read(X, y, sample_weight, y_numeric=True)
+        return X, check_rows(targets.astype(np.float64)[:, None], name="y")[:, 0], weights
+
     def _box(self, weights: Floats) -> tuple[Floats, Floats]:
         limits, zeros = bounds(self.C, weights), np.zeros_like(weights)
         return np.concatenate([zeros, -limits]), np.concatenate([limits, zeros])
@@ -65,7 +69,7 @@ class _Regressor(RegressorMixin, SingleProblemSVM):
 
 @public_in("kernelrules")
 @with_shared_docs
-class SVR(_Regressor):
+class SVR(Regressor):
     """Support vector regression that ignores errors up to ``epsilon``, as scikit-learn's does.
 
     Parameters
@@ -124,7 +128,7 @@ class SVR(_Regressor):
 
 @public_in("kernelrules")
 @with_shared_docs
-class NuSVR(_Regressor):
+class NuSVR(Regressor):
     """Support vector regression that chooses its own ``epsilon``, as scikit-learn's does.
 
     Parameters
