@@ -206,10 +206,12 @@ def test_a_table_of_text_gives_its_rows(table):
 def test_a_column_of_dates_is_named(cls, table, data, time):
     X, y = data
     frame = table({**named(X), "day": [time] * 60})
+    frames = [frame]
     if table is pd.DataFrame and type(time) is datetime.date:
-        frame["day"] = pd.to_datetime(frame["day"]).astype("category")
-    with pytest.raises(ValueError, match="'day' of X holds dates"):
-        make(cls).fit(frame, y)
+        frames.append(frame.assign(day=pd.to_datetime(frame["day"]).astype("category")))
+    for each in frames:
+        with pytest.raises(ValueError, match="'day' of X holds dates"):
+            make(cls).fit(each, y)
     if table is not pd.DataFrame:  # pandas alone can hand a pairwise kernel rows with dates.
         with pytest.raises(ValueError, match="'day' of X holds dates"):
             kernelrules.gram(frame, kernel=Dots())

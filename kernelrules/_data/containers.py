@@ -29,8 +29,16 @@ def column_types(X: Any) -> list[tuple[Any, Any]] | None:
     if _is_arrow_table(X):
         return [(field.name, field.type) for field in X.schema]
     if hasattr(X, "columns") and hasattr(X, "dtypes"):
-        return list(zip(X.columns, X.dtypes, strict=True))
+        columns = enumerate(zip(X.columns, X.dtypes, strict=True))
+        return [(name, _column_type(X, place, dtype)) for place, (name, dtype) in columns]
     return None
+
+
+def _column_type(X: Any, place: int, dtype: Any) -> Any:
+    """For pandas' objects, its word for what they are. It keeps a plain date as an object."""
+    if isinstance(dtype, np.dtype) and dtype.kind == "O" and _is_from("pandas", "DataFrame", X):
+        return sys.modules["pandas"].api.types.infer_dtype(X.iloc[:, place])
+    return dtype
 
 
 def value_type(values: Any) -> Any:
@@ -44,6 +52,8 @@ def _is_arrow_array(values: Any) -> bool:
 
 def is_time(dtype: Any) -> bool:
     """Whether it is a type of dates, times or durations, or of categories that are."""
+    if isinstance(dtype, str):
+        return dtype.startswith(("date", "time", "period"))
     if _is_from("pyarrow", "DictionaryType", dtype):
         return is_time(dtype.value_type)
     if _is_from("pyarrow", "DataType", dtype):
