@@ -9,6 +9,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 
 from .._data.sparsity import stack_rows
 from .._data.typing import Floats, Indices, Mask, Matrix
@@ -138,9 +139,18 @@ class Holdout:
 
 
 def _like_a_draw(counts: Floats) -> bool:
-    """Whether high counts are within four standard errors of Poisson's variance."""
-    poisson = abs(counts.var() / counts.mean() - 1) <= 4 * np.sqrt(2 / len(counts))
-    return bool(counts.mean() >= _FULL_DRAW and poisson)
+    """Whether high counts have Poisson's variance and quantiles, within four standard errors.
+
+    The variance alone would pass survey weights that are spread evenly from 5 to 15.
+    """
+    n, mean = len(counts), counts.mean()
+    if mean < _FULL_DRAW or abs(counts.var() / mean - 1) > 4 * np.sqrt(2 / n):
+        return False
+    values, rows = np.unique(counts, return_counts=True)
+    expected = special.pdtr(values, mean)
+    # One row more, for the far tails, where an error is far from normal.
+    allowed = 4 * np.sqrt(expected * (1 - expected) / n) + 1 / n
+    return bool((abs(rows.cumsum() / n - expected) <= allowed).all())
 
 
 def _integers(copies: Floats) -> NDArray[np.int64]:

@@ -296,3 +296,16 @@ def test_labels_out_of_order_are_refused(rng):
         KernelRuleClassifier(bandwidth=h[::-1]).fit(frame, y)
     with pytest.raises(ValueError, match="Y is labelled"):
         gram(frame, frame[["b", "a"]])
+
+
+@pytest.mark.parametrize("Rule", [KernelRuleClassifier, KernelRuleRegressor])
+def test_survey_weights_with_a_draws_variance_make_no_table(rng, Rule):
+    X, noise = rng.normal(size=(2000, 2)), rng.normal(size=2000)
+    y = noise > 0 if Rule is KernelRuleClassifier else noise
+    assert Rule().fit(X, y, rng.integers(5, 16, 2000)).bandwidth_.min() > 0.1
+
+
+def test_the_rounding_of_a_mean_is_no_second_target(rng):
+    """Copies of a row with unequal weights, which average to its target only within rounding."""
+    X, y = rng.normal(size=(300, 2)).repeat(3, axis=0), rng.choice([-0.7, 0.7], 300).repeat(3)
+    assert KernelRuleRegressor().fit(X, y, rng.uniform(1, 9, 900)).bandwidth_.min() > 0.1
