@@ -26,6 +26,9 @@ from ._training import Outcome, run_tasks
 
 #: Folds in which decision values are held out for the probabilities, as in LIBSVM.
 _FOLDS = 5
+#: A weak model's intercept leans to the class that its fold took fewer rows from. That has drowned
+#: the held-out sums if the sigmoid is this many times steeper with the whole model's intercept.
+_DROWNED = 2
 #: Queries are taken in blocks that have this many values for their classes squared.
 _BLOCK_VALUES = 1 << 21
 
@@ -168,32 +171,36 @@ class VotingSVM(ClassifierMixin, BaseSVM):
         problems = [self._problem(pair, table.class_weighted[pair.rows]) for pair in pairs]
         solutions = solver.solve_all(list(map(DualProblem.near, problems, starts)) or problems)
         for index, pair, problem, solution in zip(batch, pairs, problems, solutions, strict=True):
-            table.enter(index, solution, *self._scale_and_intercept(problem, solution))
+            scale, intercept = self._scale_and_intercept(problem, solution)
+            table.enter(index, solution, scale, intercept)
             if table.folds is not None:
                 folds = table.folds[pair.rows]
-                values = self._held_out_values(solver, table, pair, folds, solution.beta)
-                used, weights = folds >= 0, table.weights[pair.rows]
-                table.sigmoids[index] = fit_sigmoid(values[used], pair.signs[used], weights[used])
+                used = folds >= 0
+                sums, own = self._held_out(solver, table, pair, folds, solution.beta)[:, used]
+                rows = pair.signs[used], table.weights[pair.rows][used]
+                usual, level = (fit_sigmoid(sums + each, *rows) for each in (own, intercept))
+                table.sigmoids[index] = level if level[0] > _DROWNED * usual[0] else usual
         return solutions
 
-    def _held_out_values(
+    def _held_out(
         self, solver: Solver, table: PairTable, pair: Pair, folds: Indices, beta: Floats
     ) -> Floats:
-        """Each row's decision value from the model without its fold, started near ``beta``."""
-        class_weighted, values = table.class_weighted[pair.rows], np.empty(len(folds))
+        """Each row's Σ β·K and intercept, from the model without its fold, begun near ``beta``."""
+        class_weighted, values = table.class_weighted[pair.rows], np.zeros((2, len(folds)))
         parts, problems = [], []
         # Each fold's number of rows, and the sum of their signs. Fold -1 has the unused rows.
         counts, sums = (np.bincount(folds + 1, of)[1:].tolist() for of in (None, pair.signs))
         for fold in np.flatnonzero(counts).tolist():
             held, left = folds == fold, sum(sums) - sums[fold]
             if abs(left) == sum(counts) - counts[fold]:  # At most one class is left, and it wins.
-                values[held] = np.sign(left)
+                values[1, held] = np.sign(left)
             else:  # The solver scores a row of weight 0 all the same.
                 parts.append(held)
                 problems.append(self._problem(pair, class_weighted * ~held).near(beta))
         for held, problem, trial in zip(parts, problems, solver.solve_all(problems), strict=True):
             scale, intercept = self._scale_and_intercept(problem, trial)
-            values[held] = scale * (problem.target - trial.score)[held] + intercept
+            values[0, held] = scale * (problem.target - trial.score)[held]
+            values[1, held] = intercept
             table.trials.append(Outcome.of(trial))
         return values
 
