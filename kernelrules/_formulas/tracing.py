@@ -17,17 +17,14 @@ from .expression import Builder, Expression, operation
 
 #: Far more than any kernel's formula has, and few enough to tabulate in a second.
 _MOST_STEPS = 1000
-_TRUTHS = {
-    *("less", "less_equal", "greater", "greater_equal", "equal", "not_equal"),
-    *("logical_and", "logical_or", "logical_xor", "logical_not", "isnan", "isfinite", "isinf"),
-}
-#: What these mean when every operand is true or false. Others would give a float16.
+#: A formula is computed in float64, which would not round as any other type does.
+_BOOL, _INT, _FLOAT = _TYPES = np.dtype(bool), np.dtype(int), np.dtype(float)
+#: What these mean when every operand is true or false.
 _ON_TRUTHS = {
     **dict.fromkeys(["multiply", "minimum", "bitwise_and"], "logical_and"),
     **dict.fromkeys(["add", "maximum", "bitwise_or"], "logical_or"),
     "bitwise_xor": "logical_xor",
     "invert": "logical_not",
-    **{name: name for name in [*_TRUTHS, "where"]},
 }
 _SYNONYMS = {"float_power": "power", "fabs": "absolute", "true_divide": "divide"}
 #: ``array ** p`` is one of these in NumPy, which round a little differently from ``power``.
@@ -54,35 +51,40 @@ class _Tape(Builder):
         number = value[()] if isinstance(value, np.ndarray) else value
         if not isinstance(number, Real | np.bool_):
             self.refuse(f"uses a {type(value).__name__} that is not made from r or a real number")
-        return self.number(float(number))
+        # One NaN for all, or else a formula that holds one would never equal itself.
+        return self.number(float(number) if number == number else np.nan)
 
 
 class Tracer(NDArrayOperatorsMixin):
     """An array of a formula's values: at all distances, or at those where a mask is true."""
 
-    __slots__ = ("_is_truth", "_mask", "_place", "_tape")
+    __slots__ = ("_mask", "_place", "_tape", "dtype")
 
-    def __init__(self, tape: _Tape, place: int, is_truth: bool, mask: int | None) -> None:
-        self._tape, self._place, self._is_truth, self._mask = tape, place, is_truth, mask
+    def __init__(self, tape: _Tape, place: int, dtype: np.dtype[Any], mask: int | None) -> None:
+        if dtype not in _TYPES:
+            tape.refuse(f"computes in {dtype}")
+        self._tape, self._place, self.dtype, self._mask = tape, place, dtype, mask
 
     def _apply(self, name: str, *operands: Any) -> "Tracer":
         tape = self._tape
         if any(x._mask != self._mask for x in operands if isinstance(x, Tracer)):
             tape.refuse("combines values from under different masks")
-        truths = all(map(_is_truth, operands[name == "where" :]))
-        if truths:
-            name = _ON_TRUTHS.get(name) or tape.refuse(f"applies {name} to true and false")
-        place = tape.add(name, *map(tape.place_of, operands))
-        return Tracer(tape, place, truths or name in _TRUTHS, self._mask)
+        places = [tape.place_of(x) for x in operands]
+        blanks = (np.empty(0, x.dtype) if isinstance(x, Tracer) else x for x in operands)
+        dtype = operation(name)(*blanks).dtype
+        if dtype == _INT and name == "reciprocal":
+            tape.refuse("divides whole numbers")
+        name = _ON_TRUTHS.get(name, name) if dtype == _BOOL else name
+        return Tracer(tape, tape.add(name, *places), dtype, self._mask)
 
     def _become(self, other: "Tracer") -> "Tracer":
-        if self._is_truth and not other._is_truth:
-            self._tape.refuse("stores numbers in an array of true and false")
+        if not np.can_cast(other.dtype, self.dtype):
+            self._tape.refuse(f"stores {other.dtype} values in an array of {self.dtype}")
         self._place = other._place
         return self
 
     def _filled(self, value: Any, dtype: Any = None) -> "Tracer":
-        filled = Tracer(self._tape, self._tape.place_of(value), False, self._mask)
+        filled = Tracer(self._tape, self._tape.place_of(value), _FLOAT, self._mask)
         return filled.astype(self.dtype if dtype is None else dtype)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
@@ -90,11 +92,14 @@ class Tracer(NDArrayOperatorsMixin):
         (out,), where = options.pop("out", (None,)), options.pop("where", None)
         if method != "__call__" or ufunc.signature:
             self._tape.refuse(f"applies {name} across the whole block")
-        plain = np.dtype(options.pop("dtype", None)) == float and not options
+        if (dtype := options.pop("dtype", None)) is not None:
+            inputs = tuple(x.astype(float) if isinstance(x, Tracer) else x for x in inputs)
+        plain = np.dtype(dtype) == float and not options
         if not plain or operation(ufunc.__name__) is not ufunc or ufunc.nout != 1:
             self._tape.refuse(f"calls {name} in a way that is not traced")
-        if name == "power" and isinstance(inputs[1], Real) and inputs[1] in _POWERS:
-            name, inputs = _POWERS[inputs[1]], inputs[:1]  # type: ignore[index]
+        if name == "power" and isinstance(p := inputs[1], Real) and p in _POWERS:
+            base = inputs[0].astype(ufunc(np.empty(0, inputs[0].dtype), p).dtype)
+            name, inputs = _POWERS[p], (base,)  # type: ignore[index]
         result = self._apply(name, *inputs)
         if where is not None:
             result = self._apply("where", where, result, out)
@@ -109,9 +114,10 @@ class Tracer(NDArrayOperatorsMixin):
         return _FUNCTIONS[function](self, *args, **options)
 
     def __getitem__(self, mask: Any) -> "Tracer":
-        if not (isinstance(mask, Tracer) and mask._is_truth and mask._mask is self._mask is None):
+        is_mask = isinstance(mask, Tracer) and mask.dtype == _BOOL
+        if not (is_mask and mask._mask is self._mask is None):
             self._tape.refuse("indexes r by something other than one mask made from r")
-        return Tracer(self._tape, self._place, self._is_truth, mask._place)
+        return Tracer(self._tape, self._place, self.dtype, mask._place)
 
     def __setitem__(self, mask: Any, value: Any) -> None:
         inside = self[mask]
@@ -131,29 +137,21 @@ class Tracer(NDArrayOperatorsMixin):
             raise AttributeError(name)
         self._tape.refuse(f"uses the block's {name}")
 
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype(bool if self._is_truth else float)
-
     def astype(self, dtype: Any, copy: bool = True) -> "Tracer":
         if np.dtype(dtype) == self.dtype:
             return self.copy() if copy else self
         if np.dtype(dtype) == bool:
             return self._apply("not_equal", self, 0)
-        if np.dtype(dtype) != float and not (self._is_truth and np.dtype(dtype) == int):
+        if not np.can_cast(self.dtype, dtype):
             self._tape.refuse(f"computes in {np.dtype(dtype)}")
-        return Tracer(self._tape, self._place, False, self._mask)
+        return Tracer(self._tape, self._place, np.dtype(dtype), self._mask)
 
     def copy(self) -> "Tracer":
-        return Tracer(self._tape, self._place, self._is_truth, self._mask)
+        return Tracer(self._tape, self._place, self.dtype, self._mask)
 
     def clip(self, min: Any = None, max: Any = None, out: Any = None) -> Any:
         raised = self if min is None else np.maximum(self, min)
         return np.minimum(raised, np.inf if max is None else max, out=out)
-
-
-def _is_truth(value: Any) -> bool:
-    return value._is_truth if isinstance(value, Tracer) else isinstance(value, bool | np.bool_)
 
 
 def _select(r: Tracer, condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Any:
@@ -166,7 +164,7 @@ def _piecewise(r: Tracer, x: Tracer, conditions: Any, pieces: Sequence[Any]) -> 
     conditions = [conditions] if isinstance(conditions, Tracer) else list(conditions)
     values = [piece(x.copy()) if callable(piece) else piece for piece in pieces]
     n = len(conditions)
-    return _select(r, conditions[::-1], values[:n][::-1], *values[n:])
+    return _select(r, conditions[::-1], values[:n][::-1], *values[n:]).astype(x.dtype)
 
 
 def _interp(r: Tracer, x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
@@ -181,7 +179,7 @@ def _sinc(r: Tracer, x: Any) -> Any:
 
 
 def _nan_to_num(
-    r: Tracer, x: Any, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
+    r: Tracer, x: Any, *, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Any:
     top = np.finfo(float).max
     ends = [top if posinf is None else posinf, -top if neginf is None else neginf]
@@ -241,7 +239,7 @@ def trace(function: Callable[[Any], Any]) -> Expression:
     tape = _Tape()
     try:
         with np.errstate(all="ignore"):
-            result = _with_conversions(function)(Tracer(tape, 0, False, None))
+            result = _with_conversions(function)(Tracer(tape, 0, _FLOAT, None))
     except Exception as error:
         tape.refuse(f"raised {type(error).__name__} when traced: {error}")
     if tape.refusal or not isinstance(result, Tracer) or result._mask is not None:

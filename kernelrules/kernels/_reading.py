@@ -1,5 +1,7 @@
 """A radial kernel's profile as a formula, held against the profile itself."""
 
+from contextlib import suppress
+from functools import lru_cache
 from itertools import islice
 from operator import is_
 from types import FunctionType
@@ -7,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .._data.typing import Floats
 from .._formulas.expression import Builder, Expression
 from .._formulas.tracing import Untraceable, trace
 from ._base import KernelFailure, RadialKernel
@@ -33,13 +36,21 @@ def read_profile(kernel: RadialKernel, cut: bool = False) -> Expression:
             return steps.add("multiply", steps.number(part.height), inner)
         if isinstance(part, Pair):
             return steps.add(part._join.__name__, read(part.k1, r), read(part.k2, r))
-        values, support = steps.include(_replayed(part), r), part._support()
+        is_fixed = "_facts" in vars(type(part)) and not vars(part)
+        formula = _built_in(type(part), type(part).profile) if is_fixed else _replayed(part)
+        values, support = steps.include(formula, r), part._support()
         if not cut or support == np.inf:
             return values
         inside = steps.add("less_equal", r, steps.number(support))
         return steps.add("where", inside, values, steps.number(0))
 
     return steps.expression(read(kernel, 0))
+
+
+@lru_cache(maxsize=64)
+def _built_in(cls: type[RadialKernel], profile: FunctionType) -> Expression:
+    """One without parameters reads nothing that can change, unless its ``profile`` is replaced."""
+    return _replayed(cls())
 
 
 def _replayed(kernel: RadialKernel) -> Expression:
@@ -49,12 +60,14 @@ def _replayed(kernel: RadialKernel) -> Expression:
             break
     else:
         raise Untraceable("it changes its own state with each call")
-    r = _RADII[kernel._support() >= _RADII]
+    inside = kernel._support() >= _RADII
+    r = _RADII[inside]
     try:
         expected = kernel._call("profile", r.copy(), shape=r.shape, finite=False)
     except KernelFailure as failure:
         raise Untraceable(f"it fails on a sample of distances. {failure}") from failure
-    found = expression(r)
+    if np.array_equal(found := _sampled(expression)[inside], expected):
+        return expression
     with np.errstate(all="ignore"):
         same = (found == expected) | (abs(found - expected) <= _REPLAY_ERROR * abs(expected))
     if not (same | (np.isnan(found) & np.isnan(expected))).all():
@@ -62,11 +75,18 @@ def _replayed(kernel: RadialKernel) -> Expression:
     return expression
 
 
+@lru_cache(maxsize=64)
+def _sampled(expression: Expression) -> Floats:
+    return expression(_RADII)
+
+
 def _state(kernel: RadialKernel) -> list[Any]:
     """The variables within the profile's own reach, and the items of the small containers."""
     values = [*vars(kernel).values(), *vars(type(kernel)).values()]
     if isinstance(function := getattr(kernel.profile, "__func__", kernel.profile), FunctionType):
         values += map(function.__globals__.get, function.__code__.co_names)
-        values += [cell.cell_contents for cell in function.__closure__ or ()]
+        for cell in function.__closure__ or ():
+            with suppress(ValueError):  # It is empty.
+                values.append(cell.cell_contents)
     boxes = [v.values() if type(v) is dict else v for v in values if type(v) in (dict, list)]
     return values + [item for box in boxes for item in islice(reversed(box), _WATCHED_ITEMS)]
