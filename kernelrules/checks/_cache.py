@@ -11,6 +11,7 @@ import hashlib
 import pickle
 import sys
 from collections.abc import Callable, Hashable, Iterator
+from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import islice
 from types import CodeType, FunctionType, ModuleType
@@ -27,6 +28,7 @@ from ._reports import CheckReport
 #: Their code does not change while a program runs.
 _LIBRARIES = {"kernelrules", "numpy", "scipy", "sklearn", *sys.stdlib_module_names}
 _CODE = (FunctionType, type, ModuleType, CodeType, np.ufunc)
+_FUNCTION_PARTS = ("__code__", "__defaults__", "__kwdefaults__")
 #: What the package itself asks of a kernel, or of an object that stands for a function.
 _ENTRIES = {"profile", "window", "pairwise", "support", "decreasing", "__call__"}
 _ENTRIES |= {"domain", "log_profile", "compiled_profile"}
@@ -65,6 +67,8 @@ class _Pickler(pickle.Pickler):
             return None
         if isinstance(value, np.ndarray) and value.size > _SAMPLED_ITEMS:
             return value.shape, value.flat[:: -(-value.size // _SAMPLED_ITEMS)]
+        if isinstance(value, str | bytes) and len(value) > _SAMPLED_BYTES:
+            return len(value), value[:: len(value) // _SAMPLED_ITEMS]
         if isinstance(value, list | tuple | dict | set) and len(value) > _SAMPLED_ITEMS:
             items = value.items() if isinstance(value, dict) else value
             return len(value), list(islice(items, 16))
@@ -115,38 +119,49 @@ def _package(code: Any) -> str:
 
 def _readers(code: FunctionType) -> Iterator[_Reader]:
     """A function's body, defaults, closure and global variables."""
-    yield from (partial(getattr, code, name) for name in ("__code__", "__defaults__"))
+    yield from (partial(getattr, code, name) for name in _FUNCTION_PARTS)
     yield from (partial(getattr, cell, "cell_contents") for cell in code.__closure__ or ())
     space = code.__globals__
     yield from (partial(space.__getitem__, name) for name in set(_global_names(code.__code__)))
 
 
-def _member(cls: type, name: str) -> Any:
-    member = getattr(cls, name)
+def _member(owner: type | ModuleType, name: str) -> Any:
+    member = getattr(owner, name)
     return member.fget if isinstance(member, property) else member
+
+
+def _may_have(owner: type | ModuleType, name: str) -> bool:
+    """An entry may be set on a class later. Asking a module could make it import something."""
+    if isinstance(owner, ModuleType):
+        return name in vars(owner)
+    return name in _ENTRIES or hasattr(owner, name)
+
+
+def _is_followed(code: Any, packages: set[str]) -> bool:
+    """Settings may be kept in a module of their own."""
+    if isinstance(code, ModuleType):
+        return code.__name__.partition(".")[0] not in _LIBRARIES
+    return _package(code) in packages
 
 
 def _surroundings(roots: tuple[Any, ...]) -> list[tuple[_Reader, Any]]:
     """What this code reads, each with its fingerprint. Calls are followed within its packages."""
     packages = set(map(_package, roots)) - _LIBRARIES
     noted: list[tuple[_Reader, Any]] = []
-    members: set[tuple[type, str]] = set()
-    pending, seen, classes, names = list(roots), set(), [], set(_ENTRIES)
+    members: set[tuple[type | ModuleType, str]] = set()
+    pending, seen, owners, names = list(roots), set(), [], set(_ENTRIES)
     while pending:
         code = pending.pop()
         readers: list[_Reader] = []
-        if id(code) in seen or _package(code) not in packages:
+        if id(code) in seen or not _is_followed(code, packages):
             continue
         seen.add(id(code))
-        if isinstance(code, type):
-            classes.append(code)
+        if isinstance(code, type | ModuleType):
+            owners.append(code)
         elif isinstance(code, FunctionType):
             names.update(_attribute_names(code.__code__))
             readers += _readers(code)
-        # An entry may be set on the class later.
-        wanted = {
-            (c, name) for c in classes for name in names if name in _ENTRIES or hasattr(c, name)
-        }
+        wanted = {(owner, name) for owner in owners for name in names if _may_have(owner, name)}
         readers += [partial(_member, *member) for member in wanted - members]
         members |= wanted
         for reader in readers:
@@ -175,6 +190,14 @@ def _formula(kernel: Kernel) -> Hashable:
         return None
 
 
+def _traces(kernel: Kernel) -> Iterator[Hashable]:
+    """Those of a composite's radial plugins, which show a change wherever it was made."""
+    for leaf in kernel._leaves() if isinstance(kernel, Composite) else ():
+        if isinstance(leaf, RadialKernel) and "_facts" not in vars(type(leaf)):
+            with suppress(Untraceable):
+                yield trace(leaf.profile)
+
+
 @lru_cache(maxsize=512)
 def _slot(key: Hashable) -> list[tuple[CheckReport, list[tuple[_Reader, Any]]]]:
     return []
@@ -187,7 +210,7 @@ def remembered(kernel: Kernel, question: Hashable, check: Callable[[], CheckRepo
     state = (formula, ()) if formula else _fingerprint((kernel, [*map(type, kernel._leaves())]))
     if state is None:
         return check()
-    slot = _slot((state, question))
+    slot = _slot((state, *_traces(kernel), question))
     for report, noted in slot:
         if all(_read(reader) == value for reader, value in noted):
             return report

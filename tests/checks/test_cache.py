@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 
 from kernelrules import RadialKernel, WindowKernel, check_regularity
+from kernelrules.kernels import Gaussian
 
 SCRIPT = """
 class Plugin(Base):
     def {method}(self, at):
         if getattr(self, "debug", False):
-            print(TABLE, ROWS)
+            print(TABLE, ROWS, TEXT)
         return np.exp(-self.size(at)) * WEIGHT
     def size(self, at):
         return {size}
@@ -25,6 +26,7 @@ class Plugin(Base):
 def script(request):
     cells = {"__name__": "script", "np": np, "WEIGHT": 1.0, "DATA": np.zeros(3)}
     cells |= {"TABLE": np.zeros((2000, 1000))[:, ::2], "ROWS": [[0.5]] * 1_000_000}
+    cells["TEXT"] = "word " * 1_000_000
     traced = request.param == "traced"
     cells["Base"] = RadialKernel if traced else WindowKernel
     words = ("profile", "at") if traced else ("window", "abs(at).sum(axis=-1)")
@@ -64,3 +66,33 @@ def test_a_traced_kernel_is_checked_anew_whatever_changed_its_formula():
     assert check_regularity(Tailed(), 2).ok
     settings.power = 1
     assert check_regularity(Tailed(), 2).failed == "iii"
+
+
+@pytest.mark.parametrize("join", [lambda k: k, lambda k: k + Gaussian()])
+def test_a_window_is_checked_anew_when_a_setting_in_another_module_changes(join):
+    settings = types.ModuleType("settings")
+
+    class Tailed(WindowKernel):
+        def window(self, U, *, sign=1):
+            return sign * (1 + abs(U).sum(axis=-1)) ** -settings.power
+
+    settings.power = 4
+    assert check_regularity(join(Tailed()), 2).ok
+    settings.power = 1
+    assert check_regularity(join(Tailed()), 2).failed == "iii"
+    Tailed.window.__kwdefaults__["sign"] = -1
+    assert check_regularity(join(Tailed()), 2).failed == "i"
+
+
+def test_a_composite_is_checked_anew_whatever_changed_a_parts_formula():
+    library = {"__name__": "library", "POWER": 3}
+    exec("def tail(r): return (1 + r) ** -POWER", library)
+    tail = library["tail"]
+
+    class Tailed(RadialKernel):
+        def profile(self, r):
+            return tail(r)
+
+    assert check_regularity(Tailed() + Gaussian(), 2).ok
+    library["POWER"] = 1
+    assert check_regularity(Tailed() + Gaussian(), 2).failed == "iii"
