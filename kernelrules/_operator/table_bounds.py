@@ -54,7 +54,7 @@ class TableBounds:
 
     def __init__(self, table: ProfileTable) -> None:
         pieces, self._table, self.height = table.pieces, table, table.height
-        holes, least = pieces.holes & (pieces.size > 0), np.maximum(pieces.low, 0)
+        holes = pieces.holes & (pieces.size > 0)
         terms, widths = np.nan_to_num(pieces.terms), pieces.stop - pieces.start
         gaps = abs(terms[1:] @ (-1.0) ** np.arange(N_TERMS) - terms[:-1].sum(axis=1))
         gaps = np.r_[0, np.where(holes[1:] | holes[:-1], 0, gaps)]
@@ -72,14 +72,18 @@ class TableBounds:
         self.unit = float(min(pieces.start[n] if n > _ORIGIN else 1, table.edge))
         self._near_slopes = np.r_[np.maximum.accumulate(slopes[:n][::-1])[::-1], 0]
         self._near_range = np.maximum.accumulate(pieces.high) - np.minimum.accumulate(pieces.low)
-        self._fixed = _Ladder.over(slopes[n:], least[n:])
-        self._relative = _Ladder.over((slopes * pieces.stop)[_ORIGIN:], least[_ORIGIN:])
         errors = (_ERRORS - 1) * np.maximum(table.errors(False), gaps)
-        self._own = [_Ladder.over(errors + table.errors(each), least) for each in (False, True)]
+        self._fixed, self._relative, self._own = [], [], []
+        for own in table.errors(False), table.errors(True):
+            # Votes are sums of the table's values, which may be 0 where the profile is not.
+            least = np.maximum(pieces.low - own, 0)
+            self._fixed.append(_Ladder.over(slopes[n:], least[n:]))
+            self._relative.append(_Ladder.over((slopes * pieces.stop)[_ORIGIN:], least[_ORIGIN:]))
+            self._own.append(_Ladder.over(errors + own, least))
 
         #: Votes are no guide to their own error if they can cancel.
         self.is_signed = bool(pieces.low.min() < -TOLERANCE * table.height)
-        self.is_continuous = bool(self._relative.excess[0, 0] < np.inf)
+        self.is_continuous = bool(self._relative[False].excess[0, 0] < np.inf)
         probe = np.array([1e-6 * self.unit])
         steep = self.of_values(probe, 0 * probe, False)[0] > 1e-4 * table.height
         self.is_smooth = self.is_continuous and not (steep or self.jumps_at_edge)
@@ -97,12 +101,13 @@ class TableBounds:
             return error
         near = self._near(found.fixed, found.nearest * (1 - found.relative) - found.fixed)
         error += np.where(found.votes > 0, near, 0) * _GROWTH * found.votes / self._least_near
-        error += self._fixed.total(found, found.fixed) + self._relative.total(found, found.relative)
+        error += self._fixed[found.float32].total(found, found.fixed)
+        error += self._relative[found.float32].total(found, found.relative)
         return error
 
     def of_values(self, fixed: Floats, relative: Floats, float32: bool) -> Floats:
-        far = self._fixed.excess[0, 0] * fixed
-        error = np.maximum(self._near(fixed, 0.0), far) + self._relative.excess[0, 0] * relative
+        error = np.maximum(self._near(fixed, 0.0), self._fixed[float32].excess[0, 0] * fixed)
+        error = error + self._relative[float32].excess[0, 0] * relative
         return np.asarray(1.1 * error + self._own[float32].excess[0, 0])
 
     def of_table(self, votes: Floats, weight: float) -> Floats:
