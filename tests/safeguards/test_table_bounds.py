@@ -23,9 +23,12 @@ CONTINUOUS = {
     "ring": lambda r: r * r * gauss(r),
     "wave": lambda r: gauss(r) * (1.5 + np.cos(30 * r)),
     "cliff": lambda r: 1 / (1 + np.exp(np.minimum(40 * (r - 2), 600))),
+    "far bump": lambda r: gauss(r) + gauss(30 * (r - 2.5)),
+    "near bump": lambda r: gauss(r) + 0.2 * gauss(100 * (r - 0.4)),
+    "tiny step": lambda r: gauss(r) + 1e-12 * (r < 1),
     "nugget": lambda r: gauss(r) + 3.0 * (r == 0),
 }
-SQUARES = np.r_[0, np.geomspace(1e-14, 900, 3000), np.linspace(0, 9, 2000)]
+SQUARES = np.r_[0, 1, np.geomspace(1e-14, 900, 3000), np.linspace(0, 9, 2000)]
 
 
 def route(function):
@@ -61,16 +64,18 @@ def test_the_bounds_cover_the_tables_own_error(build, name, dtype):
 
 
 @pytest.mark.parametrize(
-    ("fixed", "relative"), [(1e-3, 1e-12), (1e-8, 1e-15), (0, 1e-4), (0.03, 1e-7), (0, 0.03)]
+    ("fixed", "relative"),
+    [(1e-3, 1e-12), (1e-8, 1e-15), (0, 1e-4), (0.03, 1e-7), (0, 0.03), (0, 1e-15)],
 )
 @pytest.mark.parametrize("name", CONTINUOUS)
 def test_the_bounds_cover_the_worst_that_a_distances_error_can_do(name, fixed, relative):
     bounds = route(CONTINUOUS[name]).bounds
     found, votes, error = moved(CONTINUOUS[name], fixed, relative)
     errors = np.full_like(found, fixed), np.full_like(found, relative)
-    bound = bounds.of_votes(Pass(False, votes, 1.0, *errors, found, 0 * found))
-    assert (error <= bound).all()
-    assert np.isfinite(bound).all()
+    for nearest in found, found / 100:  # The nearest row may weigh next to nothing.
+        bound = bounds.of_votes(Pass(False, votes, 1.0, *errors, nearest, 0 * found))
+        assert (error <= bound).all()
+        assert np.isfinite(bound).all()
     assert error.max() <= bounds.of_values(*errors, False)[0] < np.inf
 
 
@@ -84,7 +89,8 @@ def test_the_bounds_cover_the_worst_that_a_distances_error_can_do(name, fixed, r
         (lambda r: 1.0 * (r <= 1.1), "is_continuous jumps_at_edge"),
         (lambda r: gauss(r) * (1 + 1e-9 * (r < 1)), ""),
         (lambda r: gauss(r) * (1 + 1e-9 * (r < 1.1)), ""),
-        (lambda r: np.where(abs(r - 2) < 1e-3, (gauss(r) + 1e9) - 1e9, gauss(r)), ""),
+        (lambda r: np.where(abs(r - 2) < 1e-3, np.cos(1e12 * r) ** 2, gauss(r)), ""),
+        (lambda r: gauss(1000 * r), "is_continuous is_smooth"),
         (lambda r: gauss(r) * (1 - r * r / 16), "is_continuous is_smooth is_signed"),
     ],
 )
@@ -93,11 +99,25 @@ def test_what_a_table_shows_of_its_profile(function, holds):
     assert [fact for fact in facts.split() if getattr(bounds, fact)] == holds.split()
 
 
-def first_round(kernel, X, Q, weights=None, multiples=(1,)):
+def ring(rng):
+    """Many rows lie within rounding of r = 1, where some of the profiles jump or vanish."""
+    place, angles = np.array([700.1, 300.7]), rng.uniform(0, 7, 60)
+    Q = place + 1e-7 * rng.normal(size=(70, 2))
+    Q[40:, 0] += np.geomspace(1e-4, 9, 30)
+    return np.r_[place + np.c_[np.cos(angles), np.sin(angles)], np.zeros((61, 2))], Q
+
+
+def direct_sum(function, X, Q):
+    return function(np.sqrt(((Q[:, None] - X) ** 2).sum(axis=2))).sum(axis=1)
+
+
+def first_round(kernel, X, Q, multiples=(1,), tolerance=1e-18):
     """Each query's total vote when distances may be rough, and the bound on its error."""
     rule = KernelRuleClassifier(kernel=kernel, bandwidth=1, kernel_check="off")
-    rule.fit(X, np.arange(len(X)) % 2, weights)
-    votes = rule._rows.votes(Q, Request(rule.kernel_, rule.bandwidth_, multiples, 0.02), 1)
+    rule.fit(X, np.arange(len(X)) % 2)
+    votes = rule._rows.votes(
+        Q, Request(rule.kernel_, rule.bandwidth_, multiples, 0.02, tolerance), 1
+    )
     return votes.sums[:, 0].sum(axis=1) * np.exp(-votes.shifts[:, 0]), votes.error_bound[:, 0]
 
 
@@ -112,21 +132,33 @@ def first_round(kernel, X, Q, weights=None, multiples=(1,)):
         lambda r: 1e40 * gauss(r),
     ],
 )
-def test_a_first_round_is_within_its_bound_far_from_the_centre(build, rng, function):
-    """Many rows lie within rounding of r = 1, where some of the profiles jump or vanish."""
-    place, angles = np.array([700.1, 300.7]), rng.uniform(0, 7, 60)
-    Q = place + 1e-7 * rng.normal(size=(70, 2))
-    X = np.r_[place + np.c_[np.cos(angles), np.sin(angles)], np.zeros((61, 2))]
-    Q[40:, 0] += np.geomspace(1e-4, 9, 30)
-    expected = function(np.sqrt(((Q[:, None] - X) ** 2).sum(axis=2))).sum(axis=1)
-    found, bound = first_round(Profile(function), X, Q)
+@pytest.mark.parametrize("radius", [1, 4])
+def test_a_first_round_is_within_its_bound_far_from_the_centre(build, rng, function, radius):
+    X, Q = ring(rng)
+    found, bound = first_round(Profile(lambda r: function(r / radius)), radius * X, radius * Q)
+    expected = direct_sum(function, X, Q)
     assert (abs(found - expected) <= bound + 1e-13 * function(np.zeros(1))).all()
-    assert np.isfinite(found).all()
 
 
-def test_votes_that_cancel_are_not_taken_from_a_table():
-    signed = route(lambda r: gauss(r) * (1 - r * r))
-    assert signed.yields(0.02, True)
+def test_a_search_gets_exact_distances_for_a_profile_with_a_step(build, rng):
+    def steps(r):
+        return 1.0 * (r <= 1) + (r <= 20)
+
+    X, Q = ring(rng)
+    assert_allclose(first_round(Profile(steps), X, Q, (1, 2))[0], direct_sum(steps, X, Q))
+
+
+def test_the_bound_covers_the_rows_that_were_skipped(rng):
+    X, Q = rng.normal(size=(20_000, 2)) * 2, rng.normal(size=(64, 2)) / 100
+    found, bound = first_round(Profile(gauss), X, Q, tolerance=0.2)
+    error = abs(found - direct_sum(gauss, X, Q))
+    assert (1e-4 * found < error).any()
+    assert (error <= bound).all()
+
+
+def test_the_last_round_and_votes_that_cancel_are_not_taken_from_a_table():
+    assert route(lambda r: gauss(r) * (1 - r * r)).yields(0.02, True)
+    assert route(gauss).yields(0, True)
     assert not route(gauss).yields(0.02, True)
 
 
@@ -137,17 +169,32 @@ def test_a_search_keeps_the_digits_of_votes_in_a_tail(build):
     assert_allclose(found, 2 * gauss(r), rtol=0.01)
 
 
-def test_a_hole_is_filled_from_the_logarithm_where_the_profile_overflows():
-    class Gamma(RadialKernel):
-        def profile(self, r):
-            return r**4 * np.exp(-r)
+class WithLogarithm(RadialKernel):
+    """Its profile is 0/0 at the origin."""
 
-        def log_profile(self, r):
-            return 4 * np.log(r) - r
+    def profile(self, r):
+        return gauss(r) * r / r
 
-    operator = KernelOperator(Gamma(), np.zeros((1, 1)))
+    def log_profile(self, r):
+        return -r * r
+
+
+def test_a_hole_is_filled_from_the_logarithm():
+    operator = KernelOperator(WithLogarithm(), np.zeros((1, 1)))
     assert "from a table" in operator.description
-    assert_allclose(operator.block(np.array([[1.0], [1e100]]))[:, 0], [1 / np.e, 0])
+    assert_allclose(operator.block(np.array([[0.0], [1.0]]))[:, 0], [1, 1 / np.e])
+
+
+def test_a_table_does_not_cut_off_the_tail_that_a_logarithm_shows(rng):
+    class Far(WithLogarithm):
+        log_profile = WithLogarithm.log_profile
+
+        def profile(self, r):
+            return gauss(r)
+
+    X, y, Q = rng.normal(size=(3000, 2)) / 100, rng.integers(0, 2, 3000), np.full((1, 2), 40)
+    far, built_in = (KernelRuleClassifier(kernel=k, bandwidth=1).fit(X, y) for k in (Far(), "rbf"))
+    assert_allclose(far.predict_proba(Q), built_in.predict_proba(Q), rtol=0, atol=1e-10)
 
 
 def test_a_profile_of_mostly_holes_is_called_itself():
