@@ -1,113 +1,168 @@
-"""What a plugin costs: predict_proba against the built-in and the NumPy peer, and the checks."""
+"""What a kernel of one's own costs: NumPy plugins, composites and functions, in fit + predict."""
 
-import shutil
-import subprocess
-import sys
-import time
+from collections.abc import Callable
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
+from scipy.spatial.distance import cdist
+from sklearn import svm
+from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
 
-from kernelrules import KernelRuleClassifier, RadialKernel, check_mercer, check_regularity
+from kernelrules import SVC, KernelRuleClassifier, RadialKernel
 from kernelrules._data.typing import Floats
-from kernelrules.checks._gate import check_before_use
-from kernelrules.kernels import Kernel
+from kernelrules.kernels import Epanechnikov, Gaussian, Linear, Matern32
 
+from . import datasets, rules
 from .datasets import Split
-from .harness import Table, agree, best_time
-from .rule_peers import blocked_numpy
-from .rules import workloads
+from .harness import Table, agree, best_time, geometric_mean
+from .svm import SAME_SCORE, NumPyGaussian, Workload, real
 
-EXAMPLE = Path(__file__).parents[1] / "examples" / "cython_plugin"
-_WORKLOADS = ("letter", "flights", "30,000 x 3")
+#: A run of more than this many seconds is timed once.
+_GIVE_UP = 1.0
+#: Rows of the fit that makes a kernel's verdict and table, which later fits remember.
+_WARM_UP_ROWS = 200
+_FUNCTION_ROWS, _CHECKED_ROWS = 4000, 1500
 
 
-class BareGaussian(RadialKernel):
-    """All that a plugin has to write."""
-
+class NumPyEpanechnikov(RadialKernel):
     def profile(self, r: Floats) -> Floats:
-        return np.exp(-r * r)
+        return np.maximum(1 - r * r, 0)
 
 
-class NumPyGaussian(BareGaussian):
-    """With the declaration that lets the tree skip."""
-
-    decreasing = True
-
-
-class Askey(RadialKernel):
-    def __init__(self, power: float) -> None:
-        self.power = power
-
+class NumPyMatern32(RadialKernel):
     def profile(self, r: Floats) -> Floats:
-        return np.maximum(1 - r, 0) ** self.power
+        return (1 + np.sqrt(3) * r) * np.exp(-np.sqrt(3) * r)
 
 
-def _install_example(folder: Path) -> bool:
-    """Put the Cython example on the path, unless it is there or cannot be built."""
-    if find_spec("kernelrules_compiled"):
-        return True
-    source = shutil.copytree(EXAMPLE, folder / "source")
-    pip = [sys.executable, "-m", "pip", "install", "--no-index", "--no-deps"]
-    command = [*pip, "--no-build-isolation", "--target", str(folder / "site"), str(source)]
-    if subprocess.run(command, capture_output=True).returncode:
-        print("(The Cython example did not build: skipped. It needs the bench extra.)")
-        return False
-    sys.path.append(str(folder / "site"))
-    return True
+_GAUSSIAN, _MATERN, _LINEAR = Gaussian(), Matern32(), 1e-4 * Linear()
+_PLUGINS = {
+    _GAUSSIAN: NumPyGaussian(),
+    Epanechnikov(): NumPyEpanechnikov(),
+    _MATERN: NumPyMatern32(),
+}
+#: Each with its parts, and its formula in the distances and the dot products.
+_COMPOSITES = [
+    (
+        0.5 * Gaussian() + 0.5 * Matern32(),
+        [_GAUSSIAN, _MATERN],
+        lambda r, _: (NumPyGaussian().profile(r) + NumPyMatern32().profile(r)) / 2,
+    ),
+    (
+        Matern32() + 1e-4 * Linear(),
+        [_MATERN, _LINEAR],
+        lambda r, dots: NumPyMatern32().profile(r) + 1e-4 * dots,
+    ),
+]
+
+#: A label, our seconds, and what they are held against, with its seconds.
+Row = tuple[str, float, str, float]
 
 
-def _predict_proba(split: Split, kernel: str | Kernel, h: float) -> tuple[float, Floats]:
-    rule = KernelRuleClassifier(kernel=kernel, bandwidth=h).fit(split.X, split.y)
-    return best_time(partial(rule.predict_proba, split.X_test), 2)
+def _head(split: Split, n_rows: int) -> Split:
+    return Split(*(part[:n_rows] for part in split))
 
 
-def _speed(data: Path | None, compiled: bool) -> None:
-    table = Table(
-        "Plugins: predict_proba",
-        "workload and plugin".ljust(42),
-        *("time (s)", "built-in (s)", "plugin / built-in", "NumPy peer (s)", "peer / plugin"),
-    )
-    plugins: dict[str, dict[str, str | Kernel]] = {
-        "epanechnikov": {},
-        "gaussian": {"NumPy, decreasing": NumPyGaussian(), "NumPy, bare": BareGaussian()},
-    }
-    for name, load, gaussian_h, window_h in workloads(data):
-        if name not in _WORKLOADS:
-            continue
-        split = load()
-        for formula, h in [("epanechnikov", window_h), ("gaussian", gaussian_h)]:
-            built_in, expected = _predict_proba(split, formula, h)
-            peer = None
-            if formula == "gaussian":
-                peer, shares = best_time(partial(blocked_numpy, split, h), 2)
-                agree(np.nanmax(abs(shares - expected)) < 1e-8, f"{name}: the NumPy peer differs")
-            entrants = ({"compiled": f"compiled-{formula}"} if compiled else {}) | plugins[formula]
-            for kind, kernel in entrants.items():
-                label = f"{name}, {formula}, {kind}"
-                seconds, shares = _predict_proba(split, kernel, h)
-                agree(abs(shares - expected).max() <= 2e-10, f"{label}: not the built-in's shares")
-                against_peer = (peer, peer / seconds) if peer else ("-", "-")
-                table.row(label, seconds, built_in, seconds / built_in, *against_peer)
+def _predict(model: Any, split: Split) -> Floats:
+    return model.fit(split.X, split.y).predict(split.X_test)
 
 
-def _checks() -> None:
-    table = Table("Checks", "check".ljust(42), "verdict  ", "first (s)", "again, in fit (ms)")
-    cases = [(BareGaussian(), 10), (BareGaussian(), 784), (Askey(2), 3), (Askey(2), 5)]
-    for kernel, dim in cases:
-        for condition, check in [("mercer", check_mercer), ("regularity", check_regularity)]:
-            start = time.perf_counter()
-            report = check(kernel, dim)
-            first = time.perf_counter() - start
-            gate = partial(check_before_use, kernel, condition, dim=dim, policy="auto", use="fit")
-            again = 1e3 * best_time(gate)[0] if report.ok else "-"
-            table.row(f"{kernel}, d = {dim}, {condition}", report.verdict, first, again)
+def _time(model: Any, split: Split) -> tuple[float, Floats]:
+    _predict(model, _head(split, _WARM_UP_ROWS))
+    return best_time(partial(_predict, model, split), _GIVE_UP)
+
+
+def _agree(ours: Floats, theirs: Floats, label: str) -> None:
+    """Two SVMs within ``tol`` of one optimum may differ on a few queries at the boundary."""
+    share = np.mean(ours != theirs)
+    agree(share <= SAME_SCORE, f"{label}: {share:.2%} of the predictions differ")
+
+
+def _rules(name: str, split: Split, tail_h: float, window_h: float) -> list[Row]:
+    rows = []
+    for built_in, plugin in _PLUGINS.items():
+        h = window_h if isinstance(built_in, Epanechnikov) else tail_h
+        models = [KernelRuleClassifier(kernel=k, bandwidth=h) for k in (plugin, built_in)]
+        (seconds, ours), (against, theirs) = (_time(model, split) for model in models)
+        label = f"{name}, rule, {plugin}"
+        shares, expected = (model.predict_proba(split.X_test) for model in models)
+        agree(abs(shares - expected).max() <= 2e-10, f"{label}: not the built-in's shares")
+        tied = np.diff(np.sort(expected)[:, -2:])[:, 0] <= 2e-10
+        agree((tied | (ours == theirs)).all(), f"{label}: not the built-in's predictions")
+        rows.append((label, seconds, repr(built_in), against))
+    return rows
+
+
+def _svms(workload: Workload) -> tuple[list[Row], list[Row]]:
+    """The plugins and the composites. Epanechnikov's kernel is not Mercer, so no SVM takes it."""
+    split, plugins, composites = workload.load(), [], []
+    model = partial(SVC, cache_size=1000, **workload.parameters)
+    built_in = {part: _time(model(kernel=part), split) for part in (_GAUSSIAN, _MATERN, _LINEAR)}
+    for part in _GAUSSIAN, _MATERN:
+        label = f"{workload.name}, SVC, {_PLUGINS[part]}"
+        seconds, ours = _time(model(kernel=_PLUGINS[part]), split)
+        _agree(ours, built_in[part][1], label)
+        plugins.append((label, seconds, repr(part), built_in[part][0]))
+    few, (C, gamma) = _head(split, _CHECKED_ROWS), map(workload.parameters.get, ["C", "gamma"])
+    for kernel, parts, formula in _COMPOSITES:
+        label = f"{workload.name}, SVC, {kernel}"
+        peer = svm.SVC(C=C, kernel=partial(_matrix, formula, gamma))
+        _agree(_predict(model(kernel=kernel), few), _predict(peer, few), label)
+        against, dearest = max((built_in[part][0], repr(part)) for part in parts)
+        composites.append((label, _time(model(kernel=kernel), split)[0], dearest, against))
+    return plugins, composites
+
+
+def _matrix(formula: Callable[..., Floats], gamma: float, X: Floats, Y: Floats) -> Floats:
+    return formula(np.sqrt(gamma) * cdist(X, Y), X @ Y.T)
+
+
+def _functions(workload: Workload) -> list[Row]:
+    split, rows = workload.load(), []
+    many = split._replace(X=split.X[:_FUNCTION_ROWS], y=split.y[:_FUNCTION_ROWS])
+    classes = np.unique(many.y)
+    two = many._replace(y=np.isin(many.y, classes[: len(classes) // 2]))
+    for function in laplacian_kernel, rbf_kernel:
+        for n_classes, part in (len(classes), many), (2, two):
+            (seconds, ours), (against, theirs) = (
+                _time(cls(kernel=function, C=workload.parameters["C"]), part)
+                for cls in (SVC, svm.SVC)
+            )
+            label = f"{workload.name}, {n_classes} classes, {function.__name__}"
+            _agree(ours, theirs, label)
+            rows.append((label, seconds, "scikit-learn", against))
+    return rows
 
 
 def run(data: Path | None) -> None:
-    _checks()
-    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        _speed(data, _install_example(Path(folder)))
+    if data:
+        names = ["letter", "flights", "adult"]
+        machines = [real(data, name) for name in ["letter", "flights30k", "adult"]]
+    else:
+        names = ["digits", "30,000 x 3"]
+        machines = [
+            Workload("digits", datasets.digits, {"C": 10, "gamma": 0.1}),
+            Workload("blobs", partial(datasets.blobs, 5000, 20), {"C": 1, "gamma": 0.05}),
+        ]
+    plugins, composites = [], []
+    for name, load, *bandwidths in rules.workloads(data):
+        plugins += _rules(name, load(), *bandwidths) if name in names else []
+    for own, joined in map(_svms, machines):
+        plugins, composites = plugins + own, composites + joined
+    kinds = [
+        ("NumPy plugins", "the built-in", plugins),
+        ("composites", "the dearest part", composites),
+        ("functions", "scikit-learn", _functions(machines[0])),
+    ]
+    columns = "workload and kernel".ljust(52), "time (s)", "against".ljust(17), "its time (s)"
+    table = Table("Plugins: each fit + predict", *columns, "times as long")
+    for *_, rows in kinds:
+        for row in rows:
+            table.row(*row, row[1] / row[3])
+    table = Table(
+        "Plugins: times as long", "kernel", "against".ljust(17), "geometric mean", "worst"
+    )
+    for kind, against, rows in kinds:
+        ratios = [seconds / other for _, seconds, _, other in rows]
+        table.row(kind, against, geometric_mean(ratios), max(ratios))
