@@ -36,8 +36,9 @@ def read_profile(kernel: RadialKernel, cut: bool = False) -> Expression:
             return steps.add("multiply", steps.number(part.height), inner)
         if isinstance(part, Pair):
             return steps.add(part._join.__name__, read(part.k1, r), read(part.k2, r))
-        is_fixed = "_facts" in vars(type(part)) and not vars(part)
-        formula = _built_in(type(part), type(part).profile) if is_fixed else _replayed(part)
+        cls: Any = type(part)
+        is_fixed = "_facts" in vars(cls) and not vars(part)
+        formula = _built_in(cls, cls.profile) if is_fixed else _replayed(part)
         values, support = steps.include(formula, r), part._support()
         if not cut or support == np.inf:
             return values
