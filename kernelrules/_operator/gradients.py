@@ -5,6 +5,7 @@ central difference would. So a cusp, such as that of exp(-r) at a training row, 
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -23,6 +24,10 @@ from .operator import KernelOperator
 #: A block has about this many derivatives, so that its arrays stay in the cache.
 _BLOCK_VALUES = 1 << 16
 _BLOCK_QUERIES = 16
+#: A smaller value of a profile, or its derivative, may have lost digits to underflow.
+_UNDERFLOW = 1e-200
+#: The relative step at which a central difference is most accurate, to about ten digits.
+_STEP = 2.0**-17
 
 #: From queries (query, feature, 1) and rows (feature, row), the kernel's values (query, 1, row)
 #: and their derivatives (query, feature, row).
@@ -73,7 +78,7 @@ def differentiate(kernel: Kernel, bandwidth: float | Floats, whole: Kernel | Non
     program, whole = describe(kernel), whole or kernel
     widths = bandwidth * program.width
     if program.pairing is Pairing.DISTANCE:
-        slopes = of_distance(_formula(program, whole), widths)
+        slopes = _of_distance(partial(with_derivative, _formula(program, whole)), widths)
     elif program.pairing is Pairing.DOT:
         slopes = _of_dots(program)
     elif hasattr(program.inner, "_join"):
@@ -87,6 +92,27 @@ def differentiate(kernel: Kernel, bandwidth: float | Floats, whole: Kernel | Non
         return program.height * values, program.height * derivatives
 
     return slopes if program.height == 1 else scaled
+
+
+def differentiate_logarithm(kernel: Kernel, bandwidth: Floats) -> Slopes | None:
+    """`Slopes` whose derivatives are those of log K, if the kernel has a ``log_profile``."""
+    program = describe(kernel)
+    if program.pairing is not Pairing.DISTANCE or program.inner._log_profile() is None:
+        return None
+    expression = _formula(program, kernel)
+
+    def profile(r: Floats) -> tuple[Floats, Floats]:
+        values, rates = with_derivative(expression, r)
+        rates, faint = rates / values, ~(values > _UNDERFLOW)
+        if faint.any():
+            near, far = (
+                program.inner._call("log_profile", at, shape=at.shape, finite=False)
+                for at in (r[faint] * (1 - _STEP), r[faint] * (1 + _STEP))
+            )
+            rates[faint] = np.where(np.isfinite(far - near), far - near, 0) / (2 * _STEP * r[faint])
+        return values, rates
+
+    return _of_distance(profile, bandwidth * program.width)
 
 
 def _refuse(program: Program, whole: Kernel, why: str) -> NoReturn:
@@ -108,7 +134,7 @@ def _formula(program: Program, whole: Kernel) -> Expression:
     return expression
 
 
-def of_distance(expression: Expression, widths: Any) -> Slopes:
+def _of_distance(profile: Callable[[Floats], tuple[Floats, Floats]], widths: Any) -> Slopes:
     """From each pair's own offsets, so that neither a far origin nor a close pair costs digits."""
     inverse = 1 / np.reshape(widths, (-1, 1))
 
@@ -116,7 +142,7 @@ def of_distance(expression: Expression, widths: Any) -> Slopes:
         offsets = X - Y
         offsets *= inverse
         r = np.sqrt(np.einsum("qki,qki->qi", offsets, offsets))[:, None]
-        values, rates = with_derivative(expression, r)
+        values, rates = profile(r)
         offsets *= np.where(r > 0, rates / r, 0)
         offsets *= inverse
         return values, offsets

@@ -32,6 +32,7 @@ class Estimates:
     n_targets: int
     n_features: int
     linear: bool = False
+    ridge: float = 0.0
 
     def batches(self, queries: Matrix, n_multiples: int = 1) -> list[slice]:
         """Slices of the queries whose sums, and whose own dense rows, take bounded memory."""
@@ -58,9 +59,9 @@ class Estimates:
         totals = np.where(totals != 0, totals, np.inf)
         leverage = 1 / np.maximum(totals[..., 0], 1e-300)
         if self.linear:
-            planes = Planes.fit(sums.reshape(-1, sums.shape[-1]), self.n_features)
-            if asked is not None:
-                planes.complete(*asked)
+            planes = Planes.fit(sums.reshape(-1, sums.shape[-1]), self.n_features, None, self.ridge)
+            for _ in planes.complete(*asked) if asked else ():
+                pass
             leverage *= 1 + np.minimum(planes.distances, 1e6).reshape(leverage.shape)
             return planes.values.reshape(*leverage.shape, -1), leverage
         if not self.n_classes:

@@ -1,6 +1,13 @@
-"""Local linear fits, from the engine's `Moments`."""
+"""Local linear fits, from the engine's `Moments`.
 
+Offsets from the query are in kernel widths. With a ridge, a plane minimises the rows' mean squared
+error plus ridge·‖slope‖²·‖centroid‖². Amid the rows the centroid is near the query, and little
+changes. Outside them the plane rises by at most the targets' spread over 2·√ridge, however far.
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +31,15 @@ _TAIL = 8
 _PLANE_WORK = 1 << 24
 
 
+class Leg(NamedTuple):
+    """The part of the way to their queries for which some windows take a wider one's slope."""
+
+    windows: Indices
+    multiple: float
+    sums: Floats
+    ways: Floats
+
+
 @dataclass
 class Planes:
     """Each window's plane, followed from the rows' centroid towards the query."""
@@ -34,11 +50,11 @@ class Planes:
     sizes: Floats  #: (window, feature): the root mean square offset of the rows from the query
 
     @staticmethod
-    def fit(sums: Floats, d: int, ways: Floats | None = None) -> "Planes":
+    def fit(sums: Floats, d: int, ways: Floats | None = None, ridge: float = 0.0) -> "Planes":
         """The planes of (window, sum) moments. With ``ways``, their rise along those instead."""
         n_parts = min(len(sums), 1 + len(sums) * d**3 // _PLANE_WORK)
         parts = [
-            _solve(sums[part], d, None if ways is None else ways[part])
+            _solve(sums[part], d, None if ways is None else ways[part], ridge)
             for part in np.array_split(np.arange(len(sums)), n_parts)
         ]
         return Planes(*map(np.concatenate, zip(*parts, strict=True)))
@@ -49,8 +65,8 @@ class Planes:
 
     def complete(
         self, rows: TrainingRows, queries: Matrix, request: Request, n_threads: int
-    ) -> None:
-        """Take each missing slope from the narrowest wider window that shows it.
+    ) -> Iterator[Leg]:
+        """Take each missing slope from the narrowest wider window that shows it, leg by leg.
 
         Under a kernel with a tail every row votes, and however faint its vote, it fixes the slope
         in a direction that nearer rows leave open. Float64 loses such votes. A wider window brings
@@ -75,40 +91,72 @@ class Planes:
             leave_out = None if request.leave_out is None else request.leave_out[ids]
             asked = replace(request, multiples=(multiple,), leave_out=leave_out)
             sums = rows.votes(queries[ids], asked, n_threads).sums[inverse, 0]
+            yield Leg(due, multiple, sums, self.ways[due])
             wider = Planes.fit(sums, d, self.ways[due])
             self.values[due] += wider.values
             self.ways[due], counted[due] = wider.ways, multiple
             short = self.short()
 
 
-def _solve(sums: Floats, d: int, ways: Floats | None) -> tuple[Floats, Floats, Floats, Floats]:
-    """The fields of `Planes`. An empty window gives zeros."""
-    means = sums / np.where(sums[:, :1] != 0, sums[:, :1], np.inf)
-    n_terms = (means.shape[1] + d * (d + 1) // 2) // (d + 1)
-    moments = np.zeros((len(means), d + 1, n_terms))
-    left, right = np.triu_indices(d + 1, m=n_terms)
-    moments[:, left, right] = means
-    square = right <= d
-    moments[:, right[square], left[square]] = means[:, square]
-    centroid, level = moments[:, 0, 1 : d + 1], moments[:, 0, d + 1 :]
-    scatter = moments[:, 1:, 1:] - centroid[:, :, None] * moments[:, :1, 1:]
-    # Rank is judged with each feature in its own size, so that a wide bandwidth hides none.
-    size = np.sqrt(np.einsum("qkk->qk", moments[:, 1:, 1 : d + 1]))
-    size[size < 1e-140] = 1
-    scatter /= size[:, :, None]
-    variances, axes = np.linalg.eigh(scatter[:, :, :d] / size[:, None, :])
-    least = _FIXED_PLANE if ways is None else _FIXED_WIDER_PLANE
-    fixed = (variances[:, :1] > least) | (variances > _FIXED_DIRECTION)
-    ways, level = (-centroid, level) if ways is None else (ways, np.zeros_like(level))
-    gone = ways.copy()
-    partial = ~fixed.all(axis=1)
-    if partial.any():  # go the part of the way that lies in the span of the rows
-        span = (size[:, :, None] * axes * fixed[:, None, :])[partial][:, :, ::-1]
-        basis = np.linalg.qr(span)[0] * fixed[partial][:, None, ::-1]
-        gone[partial] = np.einsum(
-            "qka,qa->qk", basis, np.einsum("qka,qk->qa", basis, ways[partial])
-        )
-    along = np.einsum("qka,qk->qa", axes, gone / size)
-    steps = np.divide(along, variances, out=np.zeros_like(along), where=fixed)
-    rise = np.einsum("qk,qkt->qt", np.einsum("qka,qa->qk", axes, steps), scatter[:, :, d:])
-    return level + rise, (steps * along).sum(axis=1), ways - gone, size
+class Scatter:
+    """Each window's rows about their centroid, from (window, sum) moments. Empty ones give 0."""
+
+    def __init__(self, sums: Floats, d: int, ridge: float = 0.0, wider: bool = False) -> None:
+        means = sums / np.where(sums[:, :1] != 0, sums[:, :1], np.inf)
+        n_terms = (means.shape[1] + d * (d + 1) // 2) // (d + 1)
+        moments = np.zeros((len(means), d + 1, n_terms))
+        left, right = np.triu_indices(d + 1, m=n_terms)
+        moments[:, left, right] = means
+        square = right <= d
+        moments[:, right[square], left[square]] = means[:, square]
+        self.centroid, self.level = moments[:, 0, 1 : d + 1], moments[:, 0, d + 1 :]
+        squares = np.einsum("qkk->qk", moments[:, 1:, 1 : d + 1])
+        squares += ridge * np.square(self.centroid).sum(axis=1, keepdims=True)  # in ``moments``
+        scatter = moments[:, 1:, 1:] - self.centroid[:, :, None] * moments[:, :1, 1:]
+        # Rank is judged with each feature in its own size, so that a wide bandwidth hides none.
+        self.size = size = np.sqrt(squares)
+        size[size < 1e-140] = 1
+        scatter /= size[:, :, None]
+        self._with_targets = scatter[:, :, d:]
+        self._variances, self._axes = np.linalg.eigh(scatter[:, :, :d] / size[:, None, :])
+        least = _FIXED_WIDER_PLANE if wider else _FIXED_PLANE
+        self._fixed = (self._variances[:, :1] > least) | (self._variances > _FIXED_DIRECTION)
+
+    def within(self, vectors: Floats) -> Floats:
+        """The part of each (window, feature, ...) vector that lies in the span of the rows."""
+        inside, partial = vectors.copy(), ~self._fixed.all(axis=1)
+        if partial.any():
+            span = (self.size[:, :, None] * self._axes * self._fixed[:, None, :])[partial]
+            basis = np.linalg.qr(span[:, :, ::-1])[0] * self._fixed[partial][:, None, ::-1]
+            along = np.einsum("qka,qk...->qa...", basis, vectors[partial])
+            inside[partial] = np.einsum("qka,qa...->qk...", basis, along)
+        return inside
+
+    def follow(self, ways: Floats) -> tuple[Floats, Floats, Floats]:
+        """For ways within the span: the rise, the squared Mahalanobis length, and the lever.
+
+        The rise is the mean over the rows of y times the lever's product with the row's offset
+        from the centroid.
+        """
+        along = np.einsum("qka,qk->qa", self._axes, ways / self.size)
+        steps = np.divide(along, self._variances, out=np.zeros_like(along), where=self._fixed)
+        lever = np.einsum("qka,qa->qk", self._axes, steps)
+        rise = np.einsum("qk,qkt->qt", lever, self._with_targets)
+        return rise, (steps * along).sum(axis=1), lever / self.size
+
+    def slopes(self) -> Floats:
+        """(window, feature, target). Only their part `within` the span means anything."""
+        along = self._axes.transpose(0, 2, 1) @ self._with_targets
+        along /= np.where(self._fixed, self._variances, np.inf)[:, :, None]
+        return self._axes @ along / self.size[:, :, None]
+
+
+def _solve(
+    sums: Floats, d: int, ways: Floats | None, ridge: float
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """The fields of `Planes`."""
+    scatter = Scatter(sums, d, ridge, wider=ways is not None)
+    ways, level = (-scatter.centroid, scatter.level) if ways is None else (ways, 0.0)
+    gone = scatter.within(ways)
+    rise, distances, _ = scatter.follow(gone)
+    return level + rise, distances, ways - gone, scatter.size

@@ -1,6 +1,7 @@
 """Kernel regression: Nadaraya-Watson and local linear."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Literal, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,8 +9,9 @@ from scipy import sparse
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
+from .._data.calibration import check_level, residual_quantiles
 from .._data.saving import public_in
-from .._data.typing import Floats, Mask
+from .._data.typing import Floats, Mask, Matrix
 from .._data.validation import (
     all_or_nothing,
     check_number,
@@ -17,12 +19,31 @@ from .._data.validation import (
     check_sample_weight,
     validate_rows_and_target,
 )
+from .._operator.gradients import empty_gradient
+from .._parallel.threads import progress_bar, run_blocks, single_threaded_blas, thread_count
 from ..kernels import Kernel
-from ._base import Bandwidth, KernelRule, power_of_two
+from ._base import (
+    _FEWEST_PLANES,
+    _HOLDOUT_PLANES,
+    _HOLDOUT_ROWS,
+    Bandwidth,
+    KernelRule,
+    power_of_two,
+)
 from ._estimates import Estimates
+from ._leave_one_out import LeaveOneOut
+from ._residuals import Residuals, left_out
+from ._ridge import FIRST_RIDGE, best_ridge, is_far_from_first
+from ._smoother import Smoother
+from ._training import TrainingSet
+from ._votes import Request
 
 #: A local plane costs d^2 for each pair of rows, and d^3 for each query.
 _MOST_FEATURES_FOR_A_PLANE = 300
+#: Queries whose error bars or slopes are found together: one panel of the engine.
+_PANEL = 32
+#: With this ridge a plane is level to the last digit, and a far larger one would overflow.
+_LARGEST_RIDGE = 1e20
 
 
 @public_in("kernelrules")
@@ -36,12 +57,18 @@ class KernelRuleRegressor(RegressorMixin, KernelRule):
     bandwidth : str, float, array-like of shape (n_features,) or callable, default="loo"
         As for `KernelRuleClassifier`. The leave-one-out loss is the squared error, added over
         the targets.
+    metric : str, default="euclidean"
+        As for `KernelRuleClassifier`.
     degree : {0, 1}, default=0
         0 is Nadaraya-Watson: a weighted mean. 1 is local linear: a weighted least-squares plane,
         level in any direction that the window's rows leave open. It takes up to 300 features.
-    empty_window : {"nearest", "prior", "first", "raise"}, default="nearest"
+    ridge : float or "auto", default=0.0
+        With degree 1, how much the slope shrinks where the rows lie to one side of the query. The
+        prediction stays within 1 / (2·√ridge) standard deviations of the window's mean target.
+        "auto" chooses it by leave-one-out, along with the bandwidth.
+    empty_window : {"nearest", "prior", "first", "nan", "raise"}, default="nearest"
         What a query gets when no row reaches it: the mean of the nearest rows, the overall
-        mean, zero (the textbook estimate, with 0/0 = 0), or a ValueError.
+        mean, zero (the textbook estimate, with 0/0 = 0), NaN, or a ValueError.
     atol : float, default=1e-10
         With degree 0, `predict` is within this of the direct float64 sum, and within this share
         of the targets' range. Degree 1 always uses the direct sum.
@@ -56,6 +83,8 @@ class KernelRuleRegressor(RegressorMixin, KernelRule):
     ----------
     kernel_ : Kernel
     bandwidth_ : ndarray of shape (n_features,)
+    ridge_ : float
+        The ridge in use, which is 0 with degree 0.
     loo_results_ : dict of ndarray
         As for `KernelRuleClassifier`.
     n_features_in_ : int
@@ -72,12 +101,21 @@ class KernelRuleRegressor(RegressorMixin, KernelRule):
     array([6.])
     """
 
+    # Older pickles lack these names.
+    metric: str = "euclidean"
+    ridge: float | str = 0.0
+    ridge_ = 0.0
+
+    _residuals: Residuals | None = None
+
     def __init__(
         self,
         *,
         kernel: str | Kernel = "gaussian",
         bandwidth: Bandwidth = "loo",
+        metric: str = "euclidean",
         degree: int = 0,
+        ridge: float | str = 0.0,
         empty_window: str = "nearest",
         atol: float = 1e-10,
         kernel_check: str = "auto",
@@ -93,7 +131,7 @@ class KernelRuleRegressor(RegressorMixin, KernelRule):
 
     @property
     def _estimates(self) -> Estimates:
-        return Estimates(0, len(self._centre), self.n_features_in_, self._linear)
+        return Estimates(0, len(self._centre), self.n_features_in_, self._linear, self.ridge_)
 
     @property
     def _first(self) -> Floats:
@@ -116,9 +154,28 @@ class KernelRuleRegressor(RegressorMixin, KernelRule):
         -------
         self
         """
+        self._residuals = None
         self._take_rows(X, y, sample_weight)
         self._choose_bandwidth(loss_unit=self._unit**2)
+        if self._linear and self.ridge == "auto":
+            self._choose_ridge()
+            if hasattr(self, "loo_results_") and is_far_from_first(self.ridge_):
+                self._choose_bandwidth(loss_unit=self._unit**2)
+                self._choose_ridge()
         return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_residuals": None}
+
+    def _choose_ridge(self) -> None:
+        bar = progress_bar(self._label("ridge"), unit=" predictions", unit_scale=True)
+        size = max(_HOLDOUT_PLANES // self.n_features_in_**2, _FEWEST_PLANES)
+        size, n_threads = min(size, _HOLDOUT_ROWS["loo"]), thread_count(self.n_jobs)
+        with bar, single_threaded_blas():
+            loo = LeaveOneOut(
+                self._rows, self._estimates, self._fixed_stand_in(), size, n_threads, bar.update
+            )
+            self.ridge_ = best_ridge(loo, self.kernel_, self.bandwidth_)
 
     def _take_rows(self, X: Any, y: Any, sample_weight: Any) -> None:
         """Check everything, and set ``kernel_``, ``_rows`` and how targets are held."""
@@ -136,6 +193,10 @@ class KernelRuleRegressor(RegressorMixin, KernelRule):
 
     def _check_degree(self) -> None:
         self._linear = check_number("degree", self.degree, 0, 1, integer=True) == 1
+        if isinstance(self.ridge, str) and self.ridge != "auto":
+            raise ValueError(f"ridge must be 'auto' or a number, got {self.ridge!r}.")
+        ridge = FIRST_RIDGE if isinstance(self.ridge, str) else check_number("ridge", self.ridge, 0)
+        self.ridge_ = min(ridge, _LARGEST_RIDGE) if self._linear else 0.0
         if self._linear and self.n_features_in_ > _MOST_FEATURES_FOR_A_PLANE:
             raise ValueError(
                 f"degree=1 takes at most {_MOST_FEATURES_FOR_A_PLANE} features, and X has "
@@ -150,8 +211,68 @@ class KernelRuleRegressor(RegressorMixin, KernelRule):
         self._centre = np.clip(self._centre, np.minimum(low, 0), np.maximum(high, 0))
         self._unit = power_of_two(np.maximum(high - self._centre, self._centre - low).max() or 1)
 
-    def predict(self, X: ArrayLike) -> Floats:
+    @overload
+    def predict(self, X: ArrayLike, return_std: Literal[False] = False) -> Floats: ...
+    @overload
+    def predict(self, X: ArrayLike, return_std: Literal[True]) -> tuple[Floats, Floats]: ...
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Floats | tuple[Floats, Floats]:
         """The local mean or plane at each query.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features)
+        return_std : bool, default=False
+            Also give the standard error s(x)·‖l(x)‖, where the prediction is l(x)·y and s(x)² is
+            the window's mean squared leave-one-out residual. It holds neither the bias of
+            smoothing nor the noise of a new observation.
+
+        Returns
+        -------
+        mean : ndarray of shape (n_queries,) or (n_queries, n_targets)
+        std : ndarray of the same shape
+            With ``return_std``. NaN in an empty window under "first" or "nan".
+        """
+        queries = self._queries(X)
+        if not return_std:
+            return self._means(queries)
+        squares, means = self._left_out("return_std").values ** 2, self._means(queries)
+        smoother, errors = self._smoother(), np.empty((queries.shape[0], len(self._centre)))
+        self._fill(errors, queries, True, lambda Q, W: smoother.errors(Q, W, squares))
+        return means, self._as_given(errors)
+
+    def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[Floats, Floats]:
+        """A range for a new observation at each query, from the residuals of rows left out.
+
+        Its width is the same everywhere. Whatever the noise's shape, it covers about ``level`` of
+        new rows that are drawn as the training rows were. The first call predicts all of those.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features)
+        level : float, default=0.9
+            Between 0 and 1. It takes at least 2 / (1 - level) - 1 training rows.
+
+        Returns
+        -------
+        low, high : ndarray of shape (n_queries,) or (n_queries, n_targets)
+        """
+        queries, level = self._queries(X), check_level(level)
+        found = self._left_out("predict_interval")
+        residuals, copies = found.values, found.copies
+        if self.empty_window in ("nan", "raise"):  # Such a query gets no interval.
+            copies = copies * ~found.empty
+        elif (stand_in := self._fixed_stand_in()) is not None:
+            residuals = np.where(found.empty[:, None], found.targets - stand_in, residuals)
+        low, high = (self._unit * end for end in residual_quantiles(residuals, copies, level))
+        means = self._means(queries)
+        return means + low, means + high
+
+    def predict_gradient(self, X: ArrayLike) -> Floats:
+        """The derivative of `predict` by each feature.
+
+        With degree 1 that is not the plane's slope alone, since the plane moves with the query. A
+        corner of the kernel gives the mean of its two sides, and an empty window gives 0, or NaN
+        under "nan". A kernel that jumps, or is no formula in the distance, is a ValueError.
 
         Parameters
         ----------
@@ -159,9 +280,74 @@ class KernelRuleRegressor(RegressorMixin, KernelRule):
 
         Returns
         -------
-        ndarray of shape (n_queries,) or (n_queries, n_targets)
+        ndarray of shape (n_queries, n_features) or (n_queries, n_targets, n_features)
         """
         queries = self._queries(X)
+        self._rows_in_memory("predict_gradient")
+        if self.metric != "euclidean":
+            raise ValueError(
+                f"predict_gradient needs metric='euclidean', and this rule has {self.metric!r}."
+            )
+        gradients = empty_gradient(queries.shape[0], len(self._centre), queries.shape[1])
+        empty = self._fill(gradients, queries, False, self._smoother().differentiator())
+        self._refuse_empty(int(empty.sum()), len(empty))
+        self.kernel_._require_finite("its derivative", gradients)
+        gradients[empty] = np.nan if self.empty_window == "nan" else 0
+        return self._as_given(gradients)
+
+    def _rows_in_memory(self, what: str) -> TrainingSet:
+        if not isinstance(self._rows, TrainingSet):
+            raise TypeError(
+                f"{what} needs the training rows, and this {type(self).__name__} only refers to "
+                "Dask arrays. Fit kernelrules.KernelRuleRegressor on rows in memory for that."
+            )
+        return self._rows
+
+    @property
+    def _exact_request(self) -> Request:
+        return Request(self.kernel_, self.bandwidth_, linear=self._linear)
+
+    def _left_out(self, what: str) -> Residuals:
+        # No lock, which a fork could catch held: at worst two threads find the same residuals.
+        if self._residuals is None:
+            self._residuals = left_out(
+                self._rows_in_memory(what),
+                self._estimates,
+                self._exact_request,
+                self._nearest_request,
+                thread_count(self.n_jobs),
+                self._label("residuals"),
+            )
+        return self._residuals
+
+    def _smoother(self) -> Smoother:
+        assert isinstance(self._rows, TrainingSet)
+        return Smoother(self._rows, self._exact_request, self.ridge_)
+
+    def _fill(
+        self, out: Floats, X: Matrix, stand_ins: bool, compute: Callable[[Matrix, Floats], Floats]
+    ) -> Mask:
+        """Set ``out`` from the queries and their vote weights. Returns which windows are empty."""
+        n_threads, start, empties = thread_count(self.n_jobs), 0, []
+        for shares, empty in self._weight_blocks(X, stand_ins):
+
+            def work(panel: int, shares: Floats = shares, start: int = start) -> None:
+                part = shares[panel * _PANEL : (panel + 1) * _PANEL]
+                asked = slice(start + panel * _PANEL, start + panel * _PANEL + len(part))
+                out[asked] = compute(X[asked], part)
+
+            with single_threaded_blas():
+                run_blocks(work, -(-len(shares) // _PANEL), n_threads)
+            start += len(shares)
+            empties.append(empty)
+        return np.concatenate(empties)
+
+    def _as_given(self, amounts: Floats) -> Floats:
+        """Differences of targets, in the units and the shape of y."""
+        amounts *= self._unit
+        return amounts[:, 0] if self._one_target else amounts
+
+    def _means(self, queries: Matrix) -> Floats:
         # Two targets differ by less than 4 units, and their range is at least a third of one.
         share = self.atol / max(12, 4 * self._unit)
 
