@@ -23,6 +23,13 @@ class Profile(RadialKernel):
         return self.height * self.function(r / self.width)
 
 
+class Untraced(Profile):
+    """The same, with no formula to read: so it is always searched."""
+
+    def profile(self, r):
+        return super().profile(r.reshape(r.shape))
+
+
 class Window(WindowKernel):
     def __init__(self, function, width=1.0, height=1.0):
         self.function = function

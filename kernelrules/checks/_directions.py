@@ -1,6 +1,6 @@
 """The rays along which a window is surveyed, and a cloud of points between them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from .._data.typing import Floats
 from ._ray import Ray, window_at
-from ._reports import CheckReport, embed
+from ._reports import CheckReport
 
 #: About this many coordinates go into the survey of one window.
 _BUDGET = 2e7
@@ -34,6 +34,7 @@ class RaySet:
     Attributes
     ----------
     axes : up to eight rays along coordinate axes, the most unusual ones among them.
+    columns : the feature of each of those.
     rays : every ray, with its span: the dimension of the subspace in which it is generic.
     distinct : the rays, without those that repeat the values of an earlier one.
     cloud, values : points around the origin at the window's widths, and K there.
@@ -48,6 +49,7 @@ class RaySet:
         self.distinct: list[tuple[Ray, int]] = []
         lengths, chosen = self._screen_axes(self._add(self._axis(0), 1))
         self.axes = [self.rays[0][0]] + [self._add(self._axis(i), 1) for i in chosen[1:]]
+        self.columns = chosen
         lengths[chosen] = [ray.widths[0] for ray in self.axes]
         directions = self._diagonals(chosen) + self._generic(chosen, lengths)
         if both_ways:
@@ -92,7 +94,7 @@ class RaySet:
         """Whether K seems constant along a line, as when it first projects onto a subspace."""
         if self.dim == 1:
             return False
-        form = self.quadratic_form(self.dim)
+        form = self.quadratic_form(range(self.dim))
         if form is not None and (is_singular(form) or self.noise < 1e-12):
             return is_singular(form)
         size = self.axes[0].widths[0]
@@ -123,42 +125,91 @@ class RaySet:
         yield units * line
         yield units * np.linalg.svd(slopes[misfit <= np.quantile(misfit, 0.8)])[2][-1]
 
+    def along(self, column: int) -> Ray:
+        """The ray on a surveyed axis."""
+        return self.axes[self.columns.index(column)]
+
+    @cached_property
+    def groups(self) -> list[list[int]]:
+        """All the features, in sets on which a linear map makes K radial; or none, among many."""
+        groups: list[list[int]] = []
+        for column in range(self.dim if len(self.axes) == self.dim else 0):
+            for group in groups:
+                form = self.quadratic_form([*group, column])
+                if form is not None and not is_singular(form):
+                    group.append(column)
+                    break
+            else:
+                groups.append([column])
+        return groups
+
     def is_a_product(self) -> bool:
-        """Whether every axis was surveyed, and K is the product of its values on them."""
+        """Whether K is the product of its values on the `groups`."""
         origin = self.axes[0].origin
-        if len(self.axes) < self.dim or not origin:
+        if not self.groups or not origin:
             return False
         cloud, values = self.cloud[:_TRIED], self.values[:_TRIED]
-        factors = [ray(np.abs(u)) / origin for ray, u in zip(self.axes, cloud.T, strict=True)]
+        factors = [self._on(cloud[:, group], group) / origin for group in self.groups]
         gap = np.abs(origin * np.prod(factors, axis=0) - values).max()
         return bool(gap <= (1e-12 + 100 * self.noise) * self.height)
 
-    def quadratic_form(self, span: int) -> Floats | None:
-        """A, if on the first ``span`` axes K(u) is the first axis's function of √(uᵀAu)."""
-        first = self.axes[0]
-        cloud = self.cloud[: _TRIED if self.dim <= 16 else 256, :span] * np.sqrt(self.dim / span)
-        values = window_at(self.kernel, embed(cloud, self.dim))
-        tolerance = (1e-7 + 100 * self.noise) * self.height
+    def quadratic_form(self, columns: Sequence[int]) -> Floats | None:
+        """A, if on these axes K(u) is the first one's function of √(uᵀAu)."""
+        span, (cloud, values) = len(columns), self._cloud_on(columns)
 
         def fits(form: Floats) -> bool:
-            radial = first(np.sqrt(np.abs(((cloud @ form) * cloud).sum(axis=1))))
-            return bool(np.abs(radial - values).max() <= tolerance)
+            return self._fits(
+                np.sqrt(np.abs(((cloud @ form) * cloud).sum(axis=1))), values, columns
+            )
 
         if fits(form := np.eye(span)):
             return form
         if span > _MOST_FITTED:
             return None
-        lengths = self._reach(form, first.widths[0])
+        lengths = self._reach(form, self.along(columns[0]).widths[0], columns)
         i, j = np.triu_indices(span, 1)
         axes = np.diag(lengths)
-        form[i, j] = form[j, i] = self._reach(axes[i] + axes[j], 1) ** -2 / 2 - 1
+        form[i, j] = form[j, i] = self._reach(axes[i] + axes[j], 1, columns) ** -2 / 2 - 1
         form *= np.outer(lengths[0] / lengths, lengths[0] / lengths)
         return form if fits(form) else None
 
-    def _reach(self, directions: Floats, guess: float) -> Floats:
+    def norm_order(self) -> tuple[float, int] | None:
+        """p and n, if on the first n axes, each in its own unit, K(u) varies with ‖u‖ₚ alone."""
+        columns = range(min(self.dim, _MOST_FITTED))
+        cloud, values = self._cloud_on(columns)
+        if self.dim == 1 or not np.ptp(values) > 1e-3 * self.height:
+            return None
+        lengths = self._reach(np.eye(len(columns)), self.axes[0].widths[0], columns)
+        corner = self._reach(np.diag(lengths)[:2].sum(axis=0)[None], 1, columns)[0]
+        p = 1 / max(-np.log2(corner), 1e-12)
+        sizes = np.abs(cloud) * lengths[0] / lengths
+        largest = sizes.max(axis=1)
+        r = largest * ((sizes / largest[:, None]) ** p).sum(axis=1) ** (1 / p)
+        return (float(p), len(columns)) if self._fits(r, values, columns) else None
+
+    def spread(self, points: Floats, columns: Sequence[int]) -> Floats:
+        """Points on these axes, with all their coordinates."""
+        wide = np.zeros((len(points), self.dim))
+        wide[:, columns] = points
+        return wide
+
+    def _on(self, points: Floats, columns: Sequence[int]) -> Floats:
+        return window_at(self.kernel, self.spread(points, columns))
+
+    def _cloud_on(self, columns: Sequence[int]) -> tuple[Floats, Floats]:
+        cloud = self.cloud[: _TRIED if self.dim <= 16 else 256, columns]
+        cloud = cloud[cloud.any(axis=1)] * np.sqrt(self.dim / len(columns))
+        return cloud, self._on(cloud, columns)
+
+    def _fits(self, r: Floats, values: Floats, columns: Sequence[int]) -> bool:
+        """Whether these are K's values at the radii r on the first of the axes."""
+        gap = np.abs(self.along(columns[0])(r) - values).max()
+        return bool(gap <= (1e-7 + 100 * self.noise) * self.height)
+
+    def _reach(self, directions: Floats, guess: float, columns: Sequence[int]) -> Floats:
         """The multiple of each direction at which K first falls to one level, by bisection."""
-        first = self.axes[0]
-        directions = embed(directions, self.dim)
+        first = self.along(columns[0])
+        directions = self.spread(directions, columns)
         level = first.origin - 0.3 * (first.origin - first.f.min())
 
         def below(logs: Any) -> Any:

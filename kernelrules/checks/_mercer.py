@@ -1,6 +1,6 @@
 """The numerical search for a violation of Mercer's condition, for radial and window kernels."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -12,13 +12,26 @@ from ..kernels._base import KernelFailure
 from . import _radial, _slices
 from ._declarations import survey_radial
 from ._directions import AFFORDABLE, CANCELS, RaySet, is_singular
+from ._edge import too_sharp
 from ._fourier import FAR_DIMENSIONS
-from ._radial import NONE_FOUND, ZERO, bounded, by_fourier, finite, first, pair, strongest
+from ._radial import (
+    NONE_FOUND,
+    ZERO,
+    bounded,
+    by_fourier,
+    finite,
+    first,
+    pair,
+    strongest,
+    unwitnessed,
+)
 from ._ray import window_at
-from ._reports import CheckReport, embed, not_finite, not_positive, not_symmetric
+from ._reports import CheckReport, not_finite, not_positive, not_symmetric
 
 #: Where a window is tried when no dimension is given.
 _SMALL_DIMENSIONS = (1, 2, 3, 5)
+#: The error in the order p of a norm, as it is fitted.
+_ORDER_ERROR = 1e-6
 
 
 def search(kernel: Any, dim: int | None) -> CheckReport:
@@ -86,20 +99,22 @@ def _tests_of_a_window(star: RaySet, thorough: bool) -> Iterator[CheckReport | N
     yield None if star.height else ZERO
     yield _by_points(star, _slices.on_rays(star))
     # A radial kernel or a product is settled by one-dimensional integrals.
-    settled = _as_radial(star, star.dim)
-    settled = _as_product(star) if settled is None else settled
+    settled = _as_radial(star, range(star.dim))
+    if settled is None and star.is_a_product():
+        settled = _on_subspaces(star, star.groups)
     if settled is not None and (settled.ok or getattr(settled.witness, "points", None) is not None):
         yield settled
     yield _by_points(star, _slices.along_axes(star))
     yield settled
-    # A Mercer kernel is Mercer on every subspace. A small one is quicker to fit, and a kernel of
-    # space and time is often radial in all but its last axis.
+    # A Mercer kernel is Mercer on every subspace. Among many features, a small one is quick to fit.
     span = min(int(np.clip(np.sqrt(5e4 / star.dim), 4, 24)), star.dim - 1)
-    if span > 1 and star.dim <= AFFORDABLE:
-        report = _as_radial(star, span)
-        yield None if report is None or report.verdict != "refuted" else report
+    subspaces = star.groups or [list(range(span))] * (star.dim <= AFFORDABLE)
+    within = _on_subspaces(star, [columns for columns in subspaces if len(columns) > 1])
+    yield within if within.verdict == "refuted" else None
     yield _by_points(star, _slices.across_axes(star, thorough))
     yield _slices.at_lowest_frequencies(star)
+    yield None if within.ok else within
+    yield _as_norm(star)
     if thorough and (found := strongest(_slices.oversized(star), star.height)):
         reason = (
             f"A lattice of {len(found.points):,} points gives cᵀGc = {found.value:.3g}, so it is "
@@ -134,17 +149,19 @@ def _symmetric(star: RaySet) -> CheckReport | None:
     return None
 
 
-def _as_radial(star: RaySet, span: int) -> CheckReport | None:
-    """The Fourier test on the first ``span`` axes, if a linear map makes K radial there."""
-    form = star.quadratic_form(span)
+def _as_radial(star: RaySet, columns: Sequence[int]) -> CheckReport | None:
+    """The Fourier test on these axes, if a linear map makes K radial there."""
+    form = star.quadratic_form(columns)
     if form is None or is_singular(form):
         return None
-    report = by_fourier(star.axes[0], span)
+    report = by_fourier(star.along(columns[0]), len(columns))
     witness: Any = report.witness
     if witness and witness.points is not None:
         points = np.linalg.solve(np.linalg.cholesky(form).T, witness.points.T).T
-        return replace(report, witness=replace(witness, points=embed(points, star.dim)))
-    if witness and not np.allclose(form, np.eye(span)):
+        return replace(report, witness=replace(witness, points=star.spread(points, columns)))
+    if not report.ok and len(columns) < star.dim:
+        report = replace(report, reason=f"Take K on the axes {list(columns)}. {report.reason}")
+    if witness and not np.allclose(form, np.eye(len(columns))):
         reason = (
             " K is a linear image of the radial kernel along its first axis, which has this dip."
         )
@@ -152,17 +169,30 @@ def _as_radial(star: RaySet, span: int) -> CheckReport | None:
     return report
 
 
-def _as_product(star: RaySet) -> CheckReport | None:
-    """The Fourier test on each axis, if K is a product of one factor for each."""
-    if not star.is_a_product():
-        return None
-    distinct = [ray for ray, _ in star.distinct]
-    for axis, ray in enumerate(star.axes):
-        if ray in distinct and not (report := by_fourier(ray, 1)).ok:
-            witness: Any = report.witness
-            if witness and witness.points is not None:
-                points = ray.point(witness.points[:, 0], None)
-                return replace(report, witness=replace(witness, points=points))
-            return replace(report, reason=f"Take K along axis {axis}. {report.reason}")
-    reason = f"{NONE_FOUND} It is a product over the axes, and no factor's transform was negative."
-    return CheckReport("passed", reason, searched="; points and Fourier transforms on each axis")
+def _on_subspaces(star: RaySet, subspaces: list[list[int]]) -> CheckReport:
+    """The worst of the Fourier tests on these sets of axes. If K is a product, that settles it."""
+    reason = f"{NONE_FOUND} It is a product of radial factors, and no transform was negative."
+    worst = CheckReport("passed", reason, searched="; points and Fourier transforms of each factor")
+    # Rays with the same values share one survey.
+    unlike = {(id(star.along(axes[0]).f), len(axes)): axes for axes in reversed(subspaces)}
+    for columns in sorted(unlike.values()):
+        report = _as_radial(star, columns)
+        if report is not None and not report.ok:
+            worst = report
+            if report.witness:
+                break
+    return worst
+
+
+def _as_norm(star: RaySet) -> CheckReport | None:
+    """Necessary conditions on a function of ‖u‖ₚ, whose witnesses can take millions of points."""
+    p, dim = star.norm_order() or (2, 0)
+    if p > 2 + _ORDER_ERROR and dim > 2:
+        return unwitnessed(
+            f"It is a function of ‖u‖ₚ with p = {p:.7g}. For p > 2, in three dimensions or more, "
+            "only a constant one is Mercer (Koldobsky, Zastavnyi)."
+        )
+    # In a plane, the largest coordinate is ‖u‖₁ turned by 45°.
+    taxicab = abs(p - 1) < _ORDER_ERROR or p > 1 / _ORDER_ERROR
+    orders = taxicab and too_sharp(star.axes[0], dim, taxicab=True)
+    return unwitnessed(orders) if orders else None

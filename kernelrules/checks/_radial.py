@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._data.typing import Floats
-from ._edge import too_sharp
+from ._edge import breaks, too_sharp
 from ._fourier import FAR_DIMENSIONS, HIGHEST_DIMENSION, Dip, Transforms
 from ._lattice import Lattices, Violation
 from ._mixtures import looks_like_a_gaussian_mixture
@@ -151,7 +151,7 @@ def by_fourier(ray: Ray, dim: int | None) -> CheckReport:
     if dip and (found := strongest(_near_dip(ray, low, dip), ray.height)):
         return not_positive(embed(found.points, dim), found.coefficients, found.value)
     top = min(dim or HIGHEST_DIMENSION, HIGHEST_DIMENSION)
-    mixture = top > 2 and not dip and looks_like_a_gaussian_mixture(ray)
+    mixture = top > 2 and not dip and looks_like_a_gaussian_mixture(ray) and not breaks(ray)
     ladder = [step for step in _LADDER[: 1 if mixture else None] if step < top]
     ladder += [top] if top > 2 else []
     if dim != top and not mixture:
@@ -167,8 +167,7 @@ def by_fourier(ray: Ray, dim: int | None) -> CheckReport:
         return negative_transform(step, dips[step].frequency, dips[step].damping)
     searched = f"; points on a line; Fourier transforms in dimensions {[low, *ladder]}"
     if dim is not None and (orders := too_sharp(ray, dim)):
-        reason = f"{orders} So it is probably not Mercer, but by too little for a witness to show."
-        return CheckReport("undecided", reason, searched=searched)
+        return replace(unwitnessed(orders), searched=searched)
     if dim == top:
         reason = f"{NONE_FOUND} Its Fourier transform was nowhere negative."
         return CheckReport("passed", reason, searched=searched)
@@ -183,6 +182,12 @@ def by_fourier(ray: Ray, dim: int | None) -> CheckReport:
         f"fails in some dimension. The Fourier test was clear only up to dimension {top}."
     )
     return CheckReport("undecided", reason, searched=searched)
+
+
+def unwitnessed(evidence: str) -> CheckReport:
+    """The report when a necessary condition seems to fail."""
+    reason = f"{evidence} So it is almost surely not Mercer, but no witness shows it."
+    return CheckReport("undecided", reason)
 
 
 def negative_transform(dim: int, frequency: float, damping: float) -> CheckReport:

@@ -130,7 +130,8 @@ class CheckReport:
     Attributes
     ----------
     verdict : {"proved", "passed", "refuted", "undecided"}
-        By a theorem; no violation found by a search; there is a witness; the search cannot tell.
+        A built-in's theorem; a plugin has a ``proof``, or a search found no violation; there is a
+        witness; the search cannot tell.
     ok : bool
         True for "proved" and "passed". It is also the report's truth value.
     reason : str
@@ -146,7 +147,7 @@ class CheckReport:
     condition : {"mercer", "regularity"}
     dim : int or None
     proof : str or None
-        For a plugin, the formula as it was read and the theorems that cover it, if any do.
+        The formula as it was read and the theorems that cover it, if any do.
 
     Examples
     --------
@@ -187,7 +188,8 @@ class CheckReport:
         lines = [f"{name} of {self.kernel}{where}: {self.verdict}."]
         if self.failed:
             lines.append(f"Failed: {_CONDITIONS[self.failed]}.")
-        lines.append(self.reason)
+        if self.reason not in (self.proof or ""):
+            lines.append(self.reason)
         if self.proof:
             lines.append(f"Proof: {self.proof}")
         if self.witness:

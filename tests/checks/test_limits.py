@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from known_kernels import (
     Profile,
+    Untraced,
     Window,
     confirm_mercer_witness,
     confirm_regularity,
@@ -93,6 +94,9 @@ def test_a_kernel_that_loses_digits_is_still_refuted():
         (lambda r: plus(1 - r) ** 40, "refuted"),
         (lambda r: gauss(r) * (r < 6), "refuted"),
         (lambda r: plus(1 - r) ** 150, "undecided"),
+        (lambda r: plus(1 - r) ** 1000, "undecided"),
+        (lambda r: gauss(r) + plus(1 - r) ** 40, "undecided"),
+        (lambda r: np.exp(-np.minimum(r, 700)), "passed"),
         (lambda r: (1 + (1e9 * r) ** 2) ** -0.1, "passed"),
         (lambda r: 1 - special.erf(r), "passed"),
         (single(lambda r: 1 / np.cosh(r)), "passed"),
@@ -102,10 +106,19 @@ def test_only_a_mixture_of_gaussians_passes_in_every_dimension(profile, verdict)
     assert mercer(Profile(profile), None) == verdict
 
 
-@pytest.mark.parametrize(("mu", "verdict"), [(4, "passed"), (3.9, "undecided")])
-def test_an_edge_that_fails_below_rounding_does_not_pass(mu, verdict):
-    """Wendland's kernel needs μ ≥ 4 in five dimensions."""
-    assert mercer(Profile(lambda r: plus(1 - r) ** (mu + 1) * (1 + (mu + 1) * r)), 5) == verdict
+@pytest.mark.parametrize(
+    ("kind", "family", "dim"),
+    [
+        (Untraced, lambda t, r: plus(1 - r) ** (2 / t), 3),
+        (Untraced, lambda t, r: plus(1 - r**t) ** 3, 5),
+        (Untraced, lambda t, r: plus(1 - r) ** (5 / t) * (1 + 5 / t * r), 5),
+        (Profile, lambda t, r: gauss(r) + plus(1 - r) ** (1.5 / t), 2),
+    ],
+)
+def test_an_edge_that_fails_below_rounding_does_not_pass(kind, family, dim):
+    """Askey's, Kuttner's and Wendland's kernels, each Mercer up to t = 1."""
+    assert mercer(kind(lambda r: family(1, r), 0.37, 5), dim) == "passed"
+    assert mercer(kind(lambda r: family(1.001, r), 0.37, 5), dim) == "undecided"
 
 
 @pytest.mark.parametrize("dim", [65, 128, 256])
@@ -119,7 +132,13 @@ def test_the_mean_wave_in_many_dimensions(dim):
     ("window", "dim", "verdict"),
     [
         (lambda U: np.exp(-norm(U, 2.2)), 3, "refuted"),
-        (lambda U: np.exp(-norm(U, 2.05)), 3, "undecided"),
+        (lambda U: np.exp(-norm(U * [1, 7, 0.2], 2.01)), 3, "undecided"),
+        (lambda U: np.exp(-norm(U, 2.5)), 2, "passed"),
+        (lambda U: plus(1 - norm(U, 1)) ** 5, 3, "passed"),
+        (lambda U: plus(1 - norm(U, 1)) ** 4.9, 3, "undecided"),
+        (lambda U: plus(1 - norm(U[..., 1:])) ** 1.99 * gauss(U[..., 0]), 4, "undecided"),
+        (lambda U: plus(1 - norm(U[..., 1:])) ** 2 * gauss(U[..., 0]), 4, "passed"),
+        (lambda U: plus(1 - norm(U[..., 1::2])) ** 1.2 * gauss(norm(U)), 4, "refuted"),
         (lambda U: np.exp(-norm(U, 1)) * (1 - norm(U, 1) / 3), 3, "passed"),
         (lambda U: np.exp(-norm(U, 1)) * (1 - norm(U, 1) / 2.99), 3, "refuted"),
         (lambda U: ((1 - 1.001 * abs(U)) * np.exp(-abs(U))).prod(axis=-1), 3, "refuted"),

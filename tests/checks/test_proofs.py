@@ -230,6 +230,13 @@ def test_nothing_false_is_proved_of_the_known_kernels(name):
         # These are the Gaussian in real numbers, and something else in floats.
         (lambda r: gauss(r) + 1e20 - 1e20 + (r == 0), 1),
         (lambda r: where(gauss(r) > 0, gauss(r), -1), 1),
+        (lambda r: where(gauss(8 * r) > 0, gauss(r), 0), 1),
+        (lambda r: where(np.isinf(exp(50 * r * r)), 0, gauss(r)), 1),
+        (lambda r: gauss(r) * (1 + gauss(2 * r) > 1), 1),
+        (lambda r: exp(-50 * r * r) ** (1 / 50), 1),
+        (lambda r: gauss(r) + (abs(r - 0.5) < 0.003 if isinstance(r, np.ndarray) else 0), 1),
+        # Near the origin kv overflows, and this is zero there.
+        (lambda r: np.nan_to_num(matern(60)(r), posinf=0), 1),
     ],
 )
 def test_near_misses_are_not_proved(function, dim):
@@ -283,6 +290,16 @@ def test_built_ins_and_composites(kernel, verdict, cited):
     report = check_mercer(kernel, 2)
     assert report.verdict == verdict
     assert report.proof is None if cited is None else cited in report.proof
+
+
+def test_a_built_in_gives_its_reason_once():
+    report = check_mercer("gaussian", 2)
+    assert str(report).count(report.reason) == 1
+
+
+def test_a_ball_lies_within_the_declared_support():
+    cut = type("Cut", (Profile,), {"support": 0.1})
+    assert check_regularity(cut(lambda r: (r == 0) + 1e-20 * gauss(r)), 1).radius <= 0.1
 
 
 def test_a_composite_can_be_regular_as_a_whole():

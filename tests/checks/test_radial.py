@@ -1,4 +1,4 @@
-"""Verdicts on radial kernels that declare nothing, with every witness confirmed in NumPy."""
+"""The search on radial kernels that declare nothing, with every witness confirmed in NumPy."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,7 @@ from known_kernels import (
     ALL,
     FIRST_VISIBLE,
     PROFILES,
-    Profile,
+    Untraced,
     assert_mercer,
     assert_regularity,
     gauss,
@@ -42,7 +42,7 @@ from kernelrules import check_mercer, check_regularity, gram
 def test_textbook_kernels_at_any_width_and_height(
     name, width, dim, mercer, regularity, stretch, height
 ):
-    kernel = Profile(PROFILES[name][0], width * stretch, height)
+    kernel = Untraced(PROFILES[name][0], width * stretch, height)
     report = assert_mercer(kernel, dim, mercer is None)
     assert report.failed == mercer
     assert_regularity(kernel, dim, regularity)
@@ -55,17 +55,17 @@ def test_textbook_kernels_at_any_width_and_height(
 def test_mercer_on_both_sides_of_the_last_dimension(name):
     function, last, _ = PROFILES[name]
     for dim in {0: [1], ALL: [784]}.get(last, [last, FIRST_VISIBLE.get(name, last + 1)]):
-        assert_mercer(Profile(function), dim, dim <= last)
+        assert_mercer(Untraced(function), dim, dim <= last)
 
 
 @pytest.mark.parametrize("name", PROFILES)
 def test_regularity_on_both_sides_of_the_last_dimension(name):
     function, _, last = PROFILES[name]
     if isinstance(last, str):
-        assert_regularity(Profile(function), 2, last)
+        assert_regularity(Untraced(function), 2, last)
         return
     for dim in {0: [1], ALL: [784]}.get(last, [last, last + 1]):
-        assert_regularity(Profile(function), dim, None if dim <= last else "iii")
+        assert_regularity(Untraced(function), dim, None if dim <= last else "iii")
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -82,7 +82,7 @@ def test_a_sound_kernel_is_never_refuted(seed):
     def mixture(r):
         return (f(r) * g(r / a) + share * h(r / b)).astype(dtype).astype(float)
 
-    kernel = Profile(mixture, *10 ** rng.uniform(-9, 9, 2))
+    kernel = Untraced(mixture, *10 ** rng.uniform(-9, 9, 2))
     assert check_mercer(kernel, dim).verdict != "refuted"
     assert check_regularity(kernel, dim).verdict != "refuted"
 
@@ -90,23 +90,23 @@ def test_a_sound_kernel_is_never_refuted(seed):
 @pytest.mark.parametrize("name", ["uniform", "askey 1", "askey 2", "sinc"])
 @pytest.mark.parametrize("dim", [784, None])
 def test_a_refutation_holds_in_higher_dimensions(name, dim):
-    assert_mercer(Profile(PROFILES[name][0]), dim, False)
+    assert_mercer(Untraced(PROFILES[name][0]), dim, False)
 
 
 def test_a_tail_on_the_boundary_is_undecided():
-    report = check_regularity(Profile(lambda r: (1 + r) ** -2.001), 2)
+    report = check_regularity(Untraced(lambda r: (1 + r) ** -2.001), 2)
     assert (report.verdict, report.ok, report.failed) == ("undecided", False, None)
 
 
 @pytest.mark.parametrize("dim", [1, 2, 3])
 def test_a_faint_negative_floor_does_not_pass(dim):
     """It takes a million points to show, so only a frequency can be the witness."""
-    report = check_mercer(Profile(lambda r: gauss(r) - 1e-6), dim)
+    report = check_mercer(Untraced(lambda r: gauss(r) - 1e-6), dim)
     assert (report.verdict, report.witness.points, report.witness.dim) == ("refuted", None, dim)
 
 
 def test_a_report_explains_itself_and_is_deterministic():
-    first, second = (str(check_mercer(Profile(lambda r: plus(1 - r)), 2)) for _ in range(2))
+    first, second = (str(check_mercer(Untraced(lambda r: plus(1 - r)), 2)) for _ in range(2))
     assert first.partition("\n")[2] == second.partition("\n")[2]
     for part in [
         "dimension 2: refuted",
@@ -115,7 +115,7 @@ def test_a_report_explains_itself_and_is_deterministic():
         "Searched: radii",
     ]:
         assert part in first
-    tail = check_regularity(Profile(PROFILES["cauchy"][0]), 3)
+    tail = check_regularity(Untraced(PROFILES["cauchy"][0]), 3)
     assert tail.witness.decay == pytest.approx(2)
     assert "Failed: (iii)" in str(tail)
 
@@ -129,4 +129,4 @@ def test_dim_is_a_positive_integer(check, dim):
 
 @pytest.mark.parametrize("width", [1.5928e7, 0.37, 41.0])
 def test_the_rounding_of_a_large_radius_is_no_jump(width):
-    assert_mercer(Profile(PROFILES["float32 cos"][0], width), 1, True)
+    assert_mercer(Untraced(PROFILES["float32 cos"][0], width), 1, True)

@@ -5,10 +5,15 @@
 takes the forms apart by `closure`, down to what `transforms` and `compact` know.
 """
 
+from contextlib import suppress
 from fractions import Fraction
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
+from ..._data.typing import Floats
+from ..._formulas.expression import Expression, Step, evaluate
 from ..._formulas.tracing import Untraceable
 from ...kernels import RadialKernel
 from ...kernels._reading import read_profile
@@ -18,6 +23,7 @@ from .._reports import CheckReport
 from . import mercer, numbers, regularity
 from .attempts import Exhausted, NoProof, require, start_work
 from .bounds import bounds
+from .forms import Form
 from .pieces import Piece, pieces_of, tabulate
 from .text import formula
 
@@ -29,6 +35,10 @@ _SAMPLE = np.array([0.0471, 0.613, 3.17, 1370])
 _MOST_ROUNDING = 1e-9
 #: Radii a decade, with no declaration to check. Overflow, all that is left to find, is never thin.
 _COARSE = 16
+#: An interval stands for a value if it is this narrow, as a share of the value.
+_NARROW = 1e-8
+#: The last two are a constant beyond the range of its arithmetic, and hundreds of nested steps.
+_FAILURES = Untraceable, NoProof, Exhausted, ArithmeticError, RecursionError
 
 
 def prove(kernel: RadialKernel, condition: str, dim: int | None) -> CheckReport | None:
@@ -36,9 +46,30 @@ def prove(kernel: RadialKernel, condition: str, dim: int | None) -> CheckReport 
     start_work()
     try:
         return _prove(kernel, condition, dim)
-    # The last two are a constant beyond the range of its arithmetic, and hundreds of nested steps.
-    except (Untraceable, NoProof, Exhausted, ArithmeticError, RecursionError):
+    except _FAILURES:
         return None
+
+
+def near_breaks(kernel: RadialKernel, gaps: Floats) -> list[tuple[float, Floats]]:
+    """Each break point b, and log |the form before it less the next| at each b·(1 - gap).
+
+    The formula shows an edge that the profile's floats lose, in a sum or to underflow.
+    """
+    found = []
+    start_work()
+    with suppress(*_FAILURES):
+        for before, after in pairwise(pieces_of(tabulate(read_profile(kernel)))[::2]):
+            start_work()
+            edge, step = after.span.low, before.form - after.form
+            logs = [_log_size(step, edge * (1 - Fraction(gap))) for gap in gaps]
+            found.append((float(edge), np.array(logs)))
+    return found
+
+
+def _log_size(form: Form, r: Fraction) -> float:
+    low, high = bounds(form, r, r)
+    known = low and high.is_finite() and abs(float(high / low) - 1) < _NARROW
+    return float(abs(high).ln()) if known else np.nan
 
 
 def _prove(kernel: RadialKernel, condition: str, dim: int | None) -> CheckReport:
@@ -50,11 +81,12 @@ def _prove(kernel: RadialKernel, condition: str, dim: int | None) -> CheckReport
     if condition == "mercer":
         notes = mercer.prove(expression, table, origin, dim)
         _require_no_cut(kernel, pieces)
-        ray = _surveyed(kernel, pieces)
+        ray = _surveyed(kernel, expression, pieces)
     else:
         notes = regularity.prove(pieces, origin, dim or 0)
-        ray = _surveyed(kernel, pieces)
-        note, radius, beta = regularity.ball(pieces, origin, _half_width(ray))
+        ray = _surveyed(kernel, expression, pieces)
+        widest = min(_half_width(ray), kernel._support())
+        note, radius, beta = regularity.ball(pieces, origin, widest)
         notes.insert(-1, note)
     proof = " ".join([formula(pieces, origin), *dict.fromkeys(notes)])
     reason = "Theorems cover its formula, so there was no need to search."
@@ -70,18 +102,40 @@ def _require_no_cut(kernel: RadialKernel, pieces: list[Piece]) -> None:
             require(one.form == other.form and numbers.is_close(one.span.low, other.span.low))
 
 
-def _surveyed(kernel: RadialKernel, pieces: list[Piece]) -> Ray:
+def _surveyed(kernel: RadialKernel, expression: Expression, pieces: list[Piece]) -> Ray:
     """The survey, if the profile's floats are finite and follow its formula."""
     declares = kernel.decreasing or kernel._support() < np.inf
     declares = declares or kernel._log_profile() is not None or kernel._compiled() is not None
     ray = survey_radial(kernel) if declares else Ray(kernel, density=_COARSE)
     require(ray.fault is None and np.isfinite(ray.raw(_ORDINARY * ray.widths[0])).all())
     radii = np.clip(_SAMPLE * ray.widths[0], ray.r[0], ray.r[-1])
+    radii = np.append(radii, _where_floats_turn(expression, ray))
     for r, value in zip(map(Fraction, radii), ray.raw(radii), strict=True):
         form = next(form for span, form in reversed(pieces[::2]) if span.low < r)
         low, high = map(float, bounds(form, r, r))
         require(low - _MOST_ROUNDING * ray.height <= value <= high + _MOST_ROUNDING * ray.height)
     return ray
+
+
+def _where_floats_turn(expression: Expression, ray: Ray) -> Floats:
+    """The radii on both sides of each place where K moves as a step underflows, overflows or flips.
+
+    In real numbers exp(-r) > 0 is always true, and exp(-50·r)^(1/50) never ends.
+    """
+    r, f = (values[:: ray.density // _COARSE] for values in (ray.r, ray.f))
+    turns = np.zeros(len(r) - 1, dtype=bool)
+
+    def apply(step: Step, operands: list[Any]) -> Any:
+        if not operands:
+            return r if step.name == "r" else step.constant
+        values = np.broadcast_to(evaluate(step.name, *operands), r.shape)
+        turns[:] |= np.diff(values == 0) | np.diff(np.isfinite(values))
+        return values
+
+    rounding = _MOST_ROUNDING * ray.height
+    require((np.abs(expression.fold(apply) - f) <= rounding).all())
+    at = np.flatnonzero(turns & (np.abs(np.diff(f)) > rounding))
+    return np.union1d(r[at], r[at + 1])
 
 
 def _half_width(ray: Ray) -> float:

@@ -8,7 +8,7 @@ _Result = TypeVar("_Result")
 
 #: In operations on fractions, of a few microseconds each. A common kernel takes under 2,000. They
 #: are counted, not timed, so that a report never varies.
-_MOST_WORK = 9_000
+_MOST_WORK = 6_000
 _work_left: ContextVar[int] = ContextVar("work_left", default=_MOST_WORK)
 
 

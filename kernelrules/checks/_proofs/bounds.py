@@ -110,6 +110,8 @@ def _falling(atom: Atom, low: Decimal, high: Decimal) -> Interval:
         for z in (high if abs(float(high)) > _TINY else _TINY, low, start)
     )
     least = least * (1 - _SCIPY_ERROR) if high <= far and least < math.inf else 0.0
+    if atom.name == "matern" and atom.order > 1 and high < far:  # Near zero, kv overflows.
+        least = max(least, top * (1 - float(high) ** 2 / float(4 * atom.order - 4) - _SCIPY_ERROR))
     most = (most if most < top else top) * (1 + _SCIPY_ERROR)
     return Decimal.from_float(least), Decimal.from_float(most)
 
