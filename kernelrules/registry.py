@@ -30,6 +30,15 @@ BUILT_IN: dict[str, type[Kernel]] = {
     "tricube": kernels.Tricube,
     "uniform": kernels.Uniform,
 }
+#: These names were free in a release, so a plugin or a registration that has one keeps it.
+YIELDING: dict[str, type[Kernel]] = {
+    "chi2": kernels.Chi2,
+    "cosine": kernels.Cosine,
+    "intersection": kernels.Intersection,
+    "laplacian": kernels.Laplacian,
+    "minmax": kernels.MinMax,
+    "tanimoto": kernels.Tanimoto,
+}
 _RESERVED = {*BUILT_IN, "precomputed"}
 _KINDS = "RadialKernel, WindowKernel or PairwiseKernel"
 
@@ -59,6 +68,8 @@ def get_kernel(name: str, /, **params: Any) -> Kernel:
     if not isinstance(name, str):
         raise ValueError(f"A kernel's name must be a string, got {name!r}.")
     cls = BUILT_IN.get(name) or _registered.get(name)
+    if cls is None and name in YIELDING and name not in _scan(tuple(sys.path)):
+        cls = YIELDING[name]
     if cls is not None:
         return _construct(name, cls, params)
     package, entry = _only_claim(name)
@@ -82,7 +93,7 @@ def list_kernels() -> list[str]:
     >>> "epanechnikov" in list_kernels()
     True
     """
-    return sorted({*BUILT_IN, *_registered, *installed_plugins()})
+    return sorted({*BUILT_IN, *YIELDING, *_registered, *installed_plugins()})
 
 
 def register_kernel(name: str, kernel_class: type[Kernel]) -> None:
@@ -93,7 +104,8 @@ def register_kernel(name: str, kernel_class: type[Kernel]) -> None:
     Parameters
     ----------
     name : str
-        Any name but a built-in's. It replaces an earlier registration, and hides a plugin.
+        It replaces an earlier registration, and hides a plugin. Of the built-in names only
+        "chi2", "cosine", "intersection", "laplacian", "minmax" and "tanimoto" may be taken.
     kernel_class : type
         A subclass of `RadialKernel`, `WindowKernel` or `PairwiseKernel`.
 
@@ -114,6 +126,11 @@ def register_kernel(name: str, kernel_class: type[Kernel]) -> None:
         raise ValueError(f"The name {name!r} is reserved for a built-in kernel. Choose another.")
     _require_kernel_class(kernel_class, f"{kernel_class!r}, given for the name {name!r},")
     _registered[name] = kernel_class
+
+
+def is_function(kernel: Any) -> bool:
+    """Whether an estimator's ``kernel`` is a bare function of two sets of rows."""
+    return callable(kernel) and not isinstance(kernel, Kernel | type)
 
 
 def resolve_kernel(kernel: Any) -> Kernel:

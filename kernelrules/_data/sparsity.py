@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .typing import Floats
+from .typing import Floats, Indices, Mask
 
 
 def dense(X: Any) -> Floats:
@@ -18,3 +18,31 @@ def stack_rows(parts: Any) -> Any:
     if any(map(sparse.issparse, parts)):
         return sparse.csr_array(sparse.vstack([sparse.csr_array(part) for part in parts]))
     return np.concatenate(parts)
+
+
+def unit_rows(X: Any) -> tuple[Any, Mask]:
+    """Each row over its length, and which rows are zero. No square overflows or vanishes."""
+    if not sparse.issparse(X):
+        X = dense(X)
+        tops = abs(X).max(axis=1, keepdims=True)
+        X = X / np.where(tops > 0, tops, 1)
+        X /= np.maximum(np.linalg.norm(X, axis=1, keepdims=True), 1)
+        return X, tops[:, 0] == 0
+    X = sparse.csr_array(X, dtype=np.float64, copy=True)
+    tops, counts = np.ravel(abs(X).max(axis=1).toarray()), np.diff(X.indptr)
+    X.data /= np.where(tops > 0, tops, 1).repeat(counts)
+    X.data /= np.maximum(np.sqrt(np.ravel(X.power(2).sum(axis=1))), 1).repeat(counts)
+    return X, tops == 0
+
+
+def are_binary(X: Any) -> bool:
+    """Whether every value is 0 or 1."""
+    values = X.data if sparse.issparse(X) else X
+    return bool(((values == 0) | (values == 1)).all())
+
+
+def take_columns(X: Any, columns: Indices) -> Any:
+    """Some columns, in the form of validated rows."""
+    if sparse.issparse(X):
+        return X.tocsr()[:, columns].sorted_indices()
+    return dense(X).take(columns, axis=1)

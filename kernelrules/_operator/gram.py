@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .._data.sparsity import unit_rows
 from .._data.typing import Floats, Indices, Matrix
 from .._engine.gram.cache import GramCache, slot_bytes
 from .._engine.gram.matrix import Gram
@@ -26,6 +27,8 @@ from .routes import Route
 #: A page holds this many bytes of a row; more when each call to Python has to be paid for.
 _PAGE, _PYTHON_PAGE = 4096, 16384
 _NUMPY_PROFILE_COST, _PYTHON_COST, _LOOKUP_COST = 8.0, 30.0, 0.8
+#: For each dense feature, or word of bits, where that is more than a squared difference takes.
+_TERM_COSTS = {"absolute": 0.03, "chi2": 0.15, "bits": 0.2}
 #: Under this much work for the whole matrix, a float32 copy of the rows does not pay.
 _LEAST_FLOAT32_WORK = 3e5
 #: The largest bounds on a value's error, as a share of the height, at which each precision is used.
@@ -59,21 +62,22 @@ def called(values: Callable[[Indices, Indices], Floats], X: Any, cache_size: flo
     return Gram(cache, lambda _: CallReader(cache, values, cost), cost, threaded=False)
 
 
-def _cost(source: PackedRows, profile: Profile | None) -> float:
+def _cost(source: PackedRows, profile: Profile | None, measure: str = "squares") -> float:
     view = source.view
     if source.packs_sparse:
-        cost = 0.05 * len(source.arrays["values"]) / view.n
+        cost = 0.05 * (8 if measure == "chi2" else 1) * len(source.arrays["values"]) / view.n
     else:
-        cost = (0.011 if source.method == "products" else 0.016) * view.d
+        cost = (0.011 if source.method == "products" else _TERM_COSTS.get(measure, 0.016)) * view.d
     cost = (0.25 + cost) * (1 if source.float32 else 2.2)
     return cost if profile is None or profile.compiled else cost + _NUMPY_PROFILE_COST
 
 
 def of_products(route: Route, X: Matrix, cache_size: float, n_threads: int) -> Gram:
-    view = RowView(X)
+    formula = route.program.facts.formula
+    view = RowView(unit_rows(X)[0] if formula == "cosine" else X)
     method = "sparse products" if sparse.issparse(X) else "products"
     source = PackedRows(view, method, 1.0, dot=True, n_threads=n_threads)
-    linear = route.program.facts.formula == "linear"
+    linear = formula in ("linear", "cosine")
     profile = None if linear else route.profile(False, X, X, np.ones(1))
     cache, cost = _new_cache(cache_size, view.n, _PAGE), _cost(source, profile)
     return Gram(
@@ -86,12 +90,13 @@ def of_products(route: Route, X: Matrix, cache_size: float, n_threads: int) -> G
 
 
 def of_distances(route: Route, layout: Layout, cache_size: float, n_threads: int) -> Gram:
-    view, height = layout.view, route.program.height
+    view, height, measure = layout.view, route.program.height, layout.distance.measure
     profiles = [route.profile(False, view.matrix, view.matrix, layout.bandwidth)]
     bounds = route.bounds if route.bounds and route.bounds.is_smooth else None
     double, repairs = layout.source(False, n_threads), False
     # Cancellation matters where the profile is steep, or the rows are many widths apart.
-    if not double.exact and not (bounds and _is_accurate(bounds, double)):
+    is_accurate = double.exact or layout.distance.is_similarity
+    if not is_accurate and not (bounds and _is_accurate(bounds, double)):
         double, repairs = (double, True) if view.is_sparse else (layout.exact, False)
 
     sources, errors, rounding = [double], None, 0.0
@@ -114,9 +119,11 @@ def of_distances(route: Route, layout: Layout, cache_size: float, n_threads: int
 
     def make_reader(float32: bool) -> TileReader:
         source, profile = sources[float32], profiles[float32]
-        return TileReader(cache, source, profile, _cost(source, profile), repairs and not float32)
+        return TileReader(
+            cache, source, profile, _cost(source, profile, measure), repairs and not float32
+        )
 
-    cost = _cost(sources[-1], profiles[-1])
+    cost = _cost(sources[-1], profiles[-1], measure)
     return Gram(cache, make_reader, cost, height=height, errors=errors, rounding=rounding)
 
 

@@ -12,6 +12,7 @@ from .._data.validation import check_bandwidth, check_objects, check_rows, check
 from .._parallel.threads import thread_count
 from ..kernels import Kernel
 from ..kernels._base import count_rows
+from ..kernels._binding import bound_to
 from ..kernels._program import describe
 from ..registry import resolve_kernel
 from .operator import KernelOperator
@@ -58,13 +59,14 @@ def gram(
     check = check_objects if describe(kernel).takes_objects else check_rows
     for name, labelled in [("Y", Y), ("bandwidth", bandwidth)]:
         check_same_names(name, labelled, column_names(X))
-    X = check(X, name="X")
+    names, X = column_names(X), check(X, name="X")
     Y = X if Y is None else check(Y, name="Y")
     widths: float | Floats = 1.0
     if getattr(X, "ndim", 1) == getattr(Y, "ndim", 1) == 2:
         if X.shape[1] != Y.shape[1]:
             raise ValueError(f"X has {X.shape[1]} features, but Y has {Y.shape[1]}.")
         widths = check_bandwidth(bandwidth, X.shape[1])
+        kernel = bound_to(bound_to(kernel, X, names), Y)
     n_x, n_y = count_rows(X), count_rows(Y)
     check_fits_in_memory(
         f"A {n_x:,} x {n_y:,} Gram matrix", 8 * n_x * n_y, "Compute it a few rows of X at a time."

@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from .._data.memory_guard import check_fits_in_memory
+from .._data.sparsity import take_columns
 from .._data.typing import Floats, Indices, Matrix
 from .._engine.gram.matrix import Gram
 from .._engine.pruning.index import Index
-from .._engine.tiles.layout import Layout, check_range
 from .._engine.tiles.reduction import Reduction, Store, Sums
 from .._engine.tiles.row_view import RowView
 from .._engine.tiles.sweep import Sweep
@@ -23,12 +22,16 @@ from ..kernels import Linear
 from ..kernels._base import Kernel, Pairing, count_rows
 from ..kernels._program import describe
 from .gram import called, given, of_distances, of_products
+from .metrics import METRICS, Metric
+from .prepared import PreparedRows
 from .reducing import Accuracy, Advance, BoundedSums, Count, Tally
 from .routes import HandWritten, Route, choose_route
 
 #: A pairwise kernel is called on about this many rows each way. A call may cost a millisecond,
 #: whatever its size. On objects each value is dear instead, and Ctrl-C must wait for a block.
 _BLOCK_ROWS, _BLOCK_OBJECTS = 1024, 256
+#: Stands for gamma = 0, whose width would be infinite.
+_LEAST_GAMMA = 1e-300
 
 
 class KernelOperator:
@@ -37,7 +40,8 @@ class KernelOperator:
     Rows are validated: dense, CSR or, for a pairwise kernel, any sequence of objects. `reduce`
     keeps rows of one of the ``groups`` together. An operator on the same rows, ``like`` this one,
     lends whatever it has prepared for the same widths. With ``nearest``, the nearest rows take the
-    kernel's place. Unless ``tabulated``, a plugin's values are its own to the last digit.
+    kernel's place, by its columns and its proportions. Unless ``tabulated``, a plugin's values
+    are its own to the last digit.
     """
 
     def __init__(
@@ -50,13 +54,21 @@ class KernelOperator:
         like: "KernelOperator | None" = None,
         nearest: bool = False,
         tabulated: bool = True,
+        metric: str = "euclidean",
     ) -> None:
         self.program, self.rows, self.bandwidth = describe(kernel), rows, bandwidth
-        self.n_rows, self._groups, self._nearest = count_rows(rows), groups, nearest
-        self._tabulated = tabulated
-        self.widths: Any = bandwidth * self.program.width
-        lends = like is not None and np.array_equal(like.widths, self.widths)
-        self._prepared: dict[Any, Any] = like._prepared if like and lends else {}
+        self.n_rows, self._nearest, self._tabulated = count_rows(rows), nearest, tabulated
+        program, distance = self.program, METRICS[metric]
+        self.widths: Any = bandwidth * (1.0 if nearest else program.width)
+        if program.is_stretched and self.n_rows:
+            self.widths = self.widths * program.stretch(rows.shape[1])
+        if program.pairing is Pairing.MEASURE:
+            distance = Metric("similarity", program.facts.measure, program.facts.finish)
+            self.widths = 1 / max(getattr(program.inner, "gamma", 1), _LEAST_GAMMA)
+        if like is not None and like.prepared.serves(distance, self.widths):
+            self.prepared: PreparedRows = like.prepared
+        else:
+            self.prepared = PreparedRows(rows, distance, self.widths, groups)
 
     @cached_property
     def route(self) -> Route:
@@ -65,6 +77,12 @@ class KernelOperator:
             if self._nearest
             else choose_route(self.program, self._tabulated)
         )
+
+    @property
+    def _has_tiles(self) -> bool:
+        """Whether one sweep of the engine gives the values."""
+        program = self.program
+        return program.pairing is Pairing.MEASURE or (program.is_window and not self._parts)
 
     @property
     def serves_all_widths(self) -> bool:
@@ -80,16 +98,15 @@ class KernelOperator:
 
     @cached_property
     def _parts(self) -> list["KernelOperator"]:
-        """Those of a sum or product that is not all of one distance or offset."""
+        """For their routes. They are bound to rows one block at a time."""
         return [
-            KernelOperator(part, self.rows, self.widths, tabulated=self._tabulated)
-            for part in self.program.parts()
+            KernelOperator(part, (), tabulated=self._tabulated) for part in self.program.parts()
         ]
 
     def block(self, X: Any, *, n_threads: int = 1) -> Floats:
         """K(X, rows)."""
         out = np.empty((count_rows(X), self.n_rows))
-        if not self.program.is_window:
+        if not self._has_tiles:
             self._call(X, lambda i, j, values: out.__setitem__((i, j), values), n_threads, None)
         elif out.size:
             self._sweep(X, Store(out), n_threads, None)
@@ -124,7 +141,7 @@ class KernelOperator:
                 for group in range(n_groups):
                     members = slice(None) if labels is None else np.flatnonzero(labels == group)
                     sums[:, group] += X @ (self.rows[members].T @ (split[1] * values[members]))
-        elif not self.program.is_window:
+        elif not self._has_tiles:
 
             def add(asked: slice, taken: slice, block: Floats) -> None:
                 for group in [0] if labels is None else np.unique(labels[taken]):
@@ -154,59 +171,44 @@ class KernelOperator:
 
         ``keys`` are numbers for the rows and the queries, equal where a row is to be left out.
         """
-        check_range(X, self.widths)
-        index = self.index(n_threads)
+        index, X = self.prepared.index(X, n_threads)
         return Count(
             self.route, index, X, tally, accuracy, multiples, keys, n_threads, advance
         ).run()
 
     def relative_block(self, X: Matrix, n_threads: int) -> Floats:
         """K(X, rows), with each query's values in a scale of its own, so that none underflows."""
-        check_range(X, self.widths)
-        index, out = self.index(n_threads), np.zeros((X.shape[0], self.n_rows))
+        (index, X), out = self.prepared.index(X, n_threads), np.zeros((X.shape[0], self.n_rows))
         route, exact = self.route.last, index.layout.exact
-        profile = route.profile(False, exact.view.matrix, X, self.widths)
+        profile = route.profile(False, exact.view.matrix, X, index.bandwidth)
         index.sweep(exact, X, Store(out), [profile], [1], n_threads, repair_edge=True)
         return index.restore(out)
 
     def gram(self, cache_size: float, n_threads: int) -> Gram:
         """K(rows, rows) as the dual solver reads it, with ``cache_size`` megabytes of cache."""
         program, X = self.program, self.rows
-        if program.pairing is Pairing.DISTANCE:
-            return of_distances(self.route, self._layout(False), cache_size, n_threads)
+        if program.pairing in (Pairing.DISTANCE, Pairing.MEASURE):
+            return of_distances(self.route, self.prepared.layout()[0], cache_size, n_threads)
         if program.pairing is Pairing.DOT:
             return of_products(self.route, X, cache_size, n_threads)
         if split := program.radial_and_linear():
             gram = KernelOperator(split[0], X, self.bandwidth).gram(cache_size, n_threads)
             gram.term = KernelOperator(split[1] * Linear(), X).gram(0, n_threads)
             return gram
-        if program.is_window or 8 * self.n_rows**2 > cache_size * 2**20:
+        if self._has_tiles or 8 * self.n_rows**2 > cache_size * 2**20:
             return called(lambda i, j: self._values(X[i], X[j]), X, cache_size)
         return given(self._symmetric(n_threads), cache_size, made=True)
 
     def index(self, n_threads: int) -> Index:
         """The rows in the order in which `reduce` takes them."""
-        if "index" not in self._prepared:
-            self._prepared["index"] = Index(self.rows, self.widths, self._groups, n_threads)
-        return self._prepared["index"]
-
-    def _layout(self, as_sparse: bool) -> Layout:
-        if as_sparse not in self._prepared:
-            layout = Layout(sparse.csr_array(self.rows) if as_sparse else self.rows, self.widths)
-            check_range(self.rows, layout.bandwidth)
-            self._prepared[as_sparse] = layout
-        return self._prepared[as_sparse]
+        return self.prepared.index(None, n_threads)[0]
 
     def _sweep(self, X: Matrix, into: Reduction, n_threads: int, progress: str | None) -> Floats:
-        either_sparse = sparse.issparse(X) or sparse.issparse(self.rows)
-        X = sparse.csr_array(X) if either_sparse else X
-        layout = self._layout(either_sparse)
-        check_range(X, layout.bandwidth)
+        layout, X = self.prepared.layout(X)
         source = layout.source(False, n_threads)
         profile = self.route.profile(False, layout.view.matrix, X, layout.bandwidth)
-        sweep = Sweep(
-            source, RowView(X), into, [profile], repair_edge=True, repair_close=not source.exact
-        )
+        repairs = not (source.exact or layout.distance.is_similarity)
+        sweep = Sweep(source, RowView(X), into, [profile], repair_edge=True, repair_close=repairs)
         with progress_bar(progress, X.shape[0], unit="row") as bar:
             return sweep.run(None, n_threads, bar.update if progress else None).sums
 
@@ -248,17 +250,23 @@ class KernelOperator:
         count = 2 * -(-n // (2 * size)) if n > size // 2 else min(n, 1)
         return [slice(n * block // count, n * (block + 1) // count) for block in range(count)]
 
-    def _values(self, X: Any, Y: Any) -> Floats:
-        """One block. The radial parts of a sum or product come from the engine."""
-        program = self.program
-        if program.pairing is Pairing.DISTANCE:
-            bound = KernelOperator(program.kernel, Y, self.bandwidth)
+    def _values(self, X: Any, Y: Any, bandwidth: Any = None) -> Floats:
+        """One block. The parts of a composite that the engine can run come from it."""
+        program, bandwidth = self.program, self.bandwidth if bandwidth is None else bandwidth
+        if program.pairing in (Pairing.DISTANCE, Pairing.MEASURE):
+            if program.is_stretched:  # Unused columns would cost as much as the others.
+                widths = bandwidth * program.width * program.stretch(X.shape[1])
+                used = np.flatnonzero(widths < np.inf)
+                X, Y, bandwidth = take_columns(X, used), take_columns(Y, used), widths[used]
+            kernel = program.height * program.inner if program.is_stretched else program.kernel
+            bound = KernelOperator(kernel, Y, bandwidth)
             bound.route = self.route
             return bound.block(X)
         if not self._parts:
-            return program.kernel._evaluate(X, Y, self.bandwidth)
+            return program.kernel._evaluate(X, Y, bandwidth)
+        handed = program.inner._handed_down(X, Y, bandwidth * program.width)
         with np.errstate(all="ignore"):
-            values = program.inner._join(*(part._values(X, Y) for part in self._parts))
+            values = program.inner._joined(*(part._values(*handed) for part in self._parts))
             return program.kernel._require_finite("it", program.height * values)
 
 

@@ -81,6 +81,18 @@ class _OfDots(Route):
         return Power(*power[1:], power[0]) if power else Callback(lambda t, *_: inner._of_dots(t))
 
 
+class _OfMeasure(Route):
+    description = "runs on tiles of its own distance"
+
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        self.bounds = None if program.facts.finish else StatedBounds(program.facts, True)
+
+    def profile(self, *_: object) -> Profile:
+        """A finished tile holds the values already."""
+        return Power(1, 0, 1) if self.program.facts.finish else BuiltIn("gaussian")
+
+
 class _Window(Route):
     description = "is called in Python, on tiles of offsets, since it is a window"
 
@@ -178,7 +190,8 @@ class _Tabulated(Route):
 def choose_route(program: Program, tabulated: bool = True) -> Route:
     """The quickest route. A pairwise kernel's has no profile: it is called on blocks of rows."""
     if program.pairing is not Pairing.DISTANCE:
-        return {Pairing.OFFSET: _Window, Pairing.DOT: _OfDots}.get(program.pairing, Route)(program)
+        routes = {Pairing.OFFSET: _Window, Pairing.DOT: _OfDots, Pairing.MEASURE: _OfMeasure}
+        return routes.get(program.pairing, Route)(program)
     if program.facts.formula:
         return HandWritten(program, program.facts.formula)
     if not tabulated:

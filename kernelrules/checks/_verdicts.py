@@ -1,15 +1,18 @@
 """The two checks: by theorem, by a closure rule, by a proof, or else by a numerical search."""
 
 import copy
+import math
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from .._data.containers import column_names
 from .._data.validation import check_number
 from .._parallel.threads import single_threaded_blas
 from ..kernels import Kernel, PairwiseKernel, RadialKernel
-from ..kernels._composite import Composite, Scaled, Sum
+from ..kernels._columns import On
+from ..kernels._composite import Composite, Product, Scaled, Sum
 from ..kernels._program import describe
 from ..registry import as_kernel
 from . import _mercer, _pairwise, _regularity, _theorems
@@ -53,7 +56,8 @@ def check_mercer(kernel: str | Kernel, dim: int | None = None, *, X: Any = None)
     kernel = as_kernel(kernel)
     dim = None if dim is None else _check_dim(dim)
     if X is not None:
-        X, features = _pairwise.as_rows(X)
+        names, (X, features) = column_names(X), _pairwise.as_rows(X)
+        kernel = kernel._bound(features, names) if features else kernel
         if None not in (dim, features) and dim != features:
             raise ValueError(f"dim is {dim}, but X has {features} features.")
         dim = features or dim
@@ -140,8 +144,8 @@ def _decide(kernel: Any, condition: str, dim: Any, X: Any) -> CheckReport:
         return _with_formula(kernel, report) if report.ok else report
     closed = None
     if isinstance(kernel, Composite):
-        parts = [verdict(part, condition, dim, X) for part in kernel._parts()]
-        closed = _by_closure(kernel, parts) if all(part.ok for part in parts) else None
+        parts = _of_parts(kernel, condition, dim, X)
+        closed = _by_closure(kernel, parts) if parts and all(part.ok for part in parts) else None
         if closed is not None and closed.proof:
             return closed
     with single_threaded_blas(), np.errstate(all="ignore"):
@@ -158,6 +162,38 @@ def _decide(kernel: Any, condition: str, dim: Any, X: Any) -> CheckReport:
             reason = f"A window is searched in up to {_MOST_WINDOW_DIMENSIONS} dimensions."
             return CheckReport("undecided", reason)
         return _mercer.search(kernel, dim) if mercer else _regularity.search(kernel, dim)
+
+
+def _of_parts(kernel: Composite, condition: str, dim: Any, X: Any) -> list[CheckReport]:
+    """The reports from which the composite's follows, if they are all sound.
+
+    A kernel on some columns is Mercer if it is so on them. It is constant along the others, so it
+    is regular only as a factor of a product that leaves no column out.
+    """
+    if isinstance(kernel, On) and condition == "mercer":
+        rows = None if X is None else kernel._select(X)
+        return [verdict(kernel.kernel, condition, len(kernel._listed()), rows)]
+    if condition == "mercer" or not isinstance(kernel, On | Product):
+        return [verdict(part, condition, dim, X) for part in kernel._parts()]
+    factors = _factors(kernel, np.arange(dim))
+    if len(set().union(*(columns for _, columns in factors))) < dim:
+        return []
+    return [verdict(factor, condition, len(columns), None) for factor, columns in factors]
+
+
+def _factors(kernel: Any, columns: Any) -> list[tuple[Kernel, Any]]:
+    """Kernels whose product it is, each with the columns that it takes."""
+    if isinstance(kernel, On):
+        return _factors(kernel.kernel, columns[kernel._places(len(columns))])
+    if isinstance(kernel, Product):
+        return _factors(kernel.k1, columns) + _factors(kernel.k2, columns)
+    if isinstance(kernel, Scaled) and kernel.kernel._tells_features_apart():
+        (first, taken), *rest = _factors(kernel.kernel, columns)
+        width = np.min(kernel.width)  # The verdict is the same, and β holds in the smaller ball.
+        return [(first._rescaled(width, kernel.height), taken)] + [
+            (factor._rescaled(width, 1), taken) for factor, taken in rest
+        ]
+    return [(kernel, columns)]
 
 
 def _with_formula(kernel: Kernel, report: CheckReport) -> CheckReport:
@@ -183,6 +219,8 @@ def _by_closure(kernel: Composite, parts: list[Any]) -> CheckReport:
         return report
     radius, betas = min(part.radius for part in parts), [part.beta for part in parts]
     if isinstance(kernel, Scaled):
-        return replace(report, radius=radius * kernel.width, beta=betas[0] * kernel.height)
-    beta = sum(betas) if isinstance(kernel, Sum) else betas[0] * betas[1]
+        return replace(
+            report, radius=radius * float(np.min(kernel.width)), beta=betas[0] * kernel.height
+        )
+    beta = sum(betas) if isinstance(kernel, Sum) else math.prod(betas)
     return replace(report, radius=radius, beta=beta)

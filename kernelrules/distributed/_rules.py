@@ -11,6 +11,7 @@ from .. import rules
 from .._data.saving import public_in
 from .._data.typing import Floats, Indices, Matrix
 from .._data.validation import class_weights
+from .._operator.metrics import METRICS
 from .._operator.reducing import Advance, BoundedSums
 from .._parallel.shards import Shards
 from ..rules._base import power_of_two
@@ -83,6 +84,7 @@ def _target_shard(
 class _ClusterRule(DaskQueries):
     _local: ClassVar[type]
     _rows: TrainingRows
+    metric: str
 
     def _take_rows(self, X: Any, y: Any, sample_weight: Any) -> None:
         if not dask.is_dask_collection(X):
@@ -90,6 +92,12 @@ class _ClusterRule(DaskQueries):
         self._check_settings()  # type: ignore[attr-defined]
         self._rows = _ClusterRows(self._take_chunks(Chunks(self, X, y, sample_weight)))
         vars(self).pop("_training", None)
+        summary = self._rows.summary()
+        METRICS[self.metric].check(np.array([summary.low, summary.high]))
+
+    def total_votes(self, X: Any) -> Any:
+        """As the local estimator's. A Dask collection gets a Dask array."""
+        return self._answer("total_votes", X)
 
     def _take_chunks(self, chunks: Chunks) -> Shards:
         """Set what the local ``_take_rows`` sets, and return the shards."""
@@ -147,8 +155,9 @@ class KernelRuleClassifier(_ClusterRule, rules.KernelRuleClassifier):
         self._check_kernel()
         unit = power_of_two(chunks.heaviest)
         largest = chunks.largest_weights() / unit
-        factors = factors / power_of_two(factors.max())
-        factors /= power_of_two((largest * factors).max())
+        heaviest = power_of_two(factors.max())
+        heaviest *= power_of_two((largest * (factors / heaviest)).max())
+        factors, self._vote_unit = factors / heaviest, unit * heaviest
         return chunks.shards(largest * factors, _labelled_shard, classes, unit, factors)
 
 
@@ -178,6 +187,6 @@ class KernelRuleRegressor(_ClusterRule, rules.KernelRuleRegressor):
         means, lows, highs = targets.swapaxes(0, 1)
         mean = np.average(means, axis=0, weights=chunks.totals()[weighted, 0])
         self._hold_targets(chunks.target_ndim, mean, lows.min(axis=0), highs.max(axis=0))
-        unit = power_of_two(chunks.heaviest)
+        unit = self._vote_unit = power_of_two(chunks.heaviest)
         largest = chunks.largest_weights() / unit
         return chunks.shards(largest, _target_shard, unit, self._centre, self._unit)

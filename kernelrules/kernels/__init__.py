@@ -4,6 +4,8 @@ from ._base import Kernel, PairwiseKernel, RadialKernel, WindowKernel
 
 # Pickles find the private names here.
 from ._base import _new_plugin as _new_plugin
+from ._columns import _PairwiseOn as _PairwiseOn
+from ._columns import _WindowOn as _WindowOn
 from ._composite import _PairwiseProduct as _PairwiseProduct
 from ._composite import _PairwiseScaled as _PairwiseScaled
 from ._composite import _PairwiseSum as _PairwiseSum
@@ -26,20 +28,27 @@ from ._radial import (
     Tricube,
     Uniform,
 )
+from ._similarities import Chi2, Cosine, Intersection, Laplacian, MinMax, Tanimoto
 
 __all__ = [
     "Biweight",
+    "Chi2",
+    "Cosine",
     "Epanechnikov",
     "Exponential",
     "Gaussian",
+    "Intersection",
     "Kernel",
+    "Laplacian",
     "Linear",
     "Matern32",
     "Matern52",
+    "MinMax",
     "PairwiseKernel",
     "Polynomial",
     "RadialKernel",
     "Sigmoid",
+    "Tanimoto",
     "Triangular",
     "Tricube",
     "Uniform",

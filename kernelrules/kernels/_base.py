@@ -5,21 +5,23 @@ from __future__ import annotations
 import copy
 import inspect
 import pkgutil
+import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from enum import Enum, auto
 from functools import lru_cache
 from numbers import Real
 from typing import Any, ClassVar, NamedTuple, SupportsIndex
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import LowLevelCallable, sparse
 from scipy.spatial.distance import cdist
 
 from .._data.saving import public_in
 from .._data.sparsity import dense
 from .._data.typing import Floats, Matrix
-from .._data.validation import check_number
+from .._data.validation import callers_level, check_number
 from ._compiled import signature_fault
 
 #: A window is called on about this many coordinates at a time.
@@ -32,6 +34,7 @@ class Pairing(Enum):
     DISTANCE = auto()
     OFFSET = auto()
     DOT = auto()
+    MEASURE = auto()  # the engine's ``measure`` and ``finish``, from the kernel's `Facts`
     VECTORS = auto()
     OBJECTS = auto()
 
@@ -51,6 +54,9 @@ class Facts(NamedTuple):
     pairing: Pairing | None = None
     #: The estimator's parameters that it takes when it is given by name.
     takes: tuple[str, ...] = ()
+    #: As in the engine's `Distance`. Without a finish the kernel is exp(-gamma·total).
+    measure: str = "squares"
+    finish: str | None = None
 
 
 #: The class of each kind of kernel's sums, products and scalings, which ``_composite`` fills in.
@@ -158,13 +164,27 @@ class Kernel(ABC):
         vars(self).update(state)
         return self
 
-    def scaled(self, width: float) -> Kernel:
-        """The kernel made ``width`` times as wide: K(u / width).
+    def scaled(self, width: ArrayLike) -> Kernel:
+        """The kernel made ``width`` times as wide: K(u / width). Each feature may have its own.
 
         An estimator's own width multiplies it. Like that width, it leaves pairwise kernels, and
         the pairwise parts of a composite, as they are.
         """
-        return COMPOSITES["scaled", generality(self)](self, width, 1)
+        if np.ndim(width) and min(map(generality, self._leaves())) == 2:
+            warnings.warn(
+                f"{self!r} is pairwise and has no width, so these widths change nothing. Scale "
+                "the features instead.",
+                UserWarning,
+                stacklevel=callers_level(),
+            )
+        return self._rescaled(width, 1)
+
+    def on(self, columns: Any) -> Kernel:
+        """The kernel on these columns alone: by position, or by name where X has names."""
+        return COMPOSITES["on", max(generality(self), 1)](self, columns)
+
+    def _rescaled(self, width: Any, height: Any) -> Kernel:
+        return COMPOSITES["scaled", max(generality(self), np.ndim(width) > 0)](self, width, height)
 
     def __add__(self, other: Kernel) -> Kernel:
         if not isinstance(other, Kernel):
@@ -173,7 +193,7 @@ class Kernel(ABC):
 
     def __mul__(self, other: Kernel | float) -> Kernel:
         if isinstance(other, Real):
-            return COMPOSITES["scaled", generality(self)](self, 1, other)
+            return self._rescaled(1, other)
         if not isinstance(other, Kernel):
             return NotImplemented
         return COMPOSITES["product", generality(self, other)](self, other)
@@ -201,12 +221,27 @@ class Kernel(ABC):
         """The kernels that this one is built from by sums, products and scaling."""
         yield self
 
+    def _bound(self, n_features: int, names: Sequence[str] | None) -> Kernel:
+        """The kernel for rows of these features, with its columns by position; or a ValueError."""
+        return self
+
+    def _tells_features_apart(self) -> bool:
+        """Whether some part of it has its own columns, or a width for each feature."""
+        return False
+
+    def _stretch(self, n_features: int) -> Floats:
+        """Each feature's own factor on the width, which is infinite if it is not used."""
+        return np.ones(n_features)
+
     def _terms(self) -> list[Kernel]:
         """Kernels that add up to this one."""
         return [self]
 
     def _unscaled(self) -> tuple[Kernel, float, float]:
-        """(inner, width, height), such that this kernel is ``height * inner.scaled(width)``."""
+        """(inner, width, height), such that this kernel is ``height * inner.scaled(width)``.
+
+        A radial ``inner`` also has its features widened by `_stretch`.
+        """
         return self, 1.0, 1.0
 
     def _failure(self, what: str) -> KernelFailure:

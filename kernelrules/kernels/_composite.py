@@ -1,13 +1,14 @@
 """Scaled kernels, sums and products. Each has a class for each kind of kernel."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
 
 from .._data.saving import public_in
 from .._data.typing import Floats
-from .._data.validation import check_number
+from .._data.validation import check_bandwidth, check_number, check_same_names
 from ._base import COMPOSITES, Kernel, PairwiseKernel, RadialKernel, WindowKernel, generality
 
 _KINDS = (RadialKernel, WindowKernel, PairwiseKernel)
@@ -19,6 +20,7 @@ class Composite(Kernel):
     """A kernel made from others."""
 
     _operation: ClassVar[str]
+    _sees_features = False
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -41,6 +43,36 @@ class Composite(Kernel):
         for part in self._parts():
             yield from part._leaves()
 
+    def _bound(self, n_features: int, names: Sequence[str] | None) -> Kernel:
+        if not self._tells_features_apart():
+            return self
+        own = self.get_params(deep=False)
+        parts = {k: v._bound(n_features, names) for k, v in own.items() if isinstance(v, Kernel)}
+        return type(self)(**own | parts)
+
+    def _tells_features_apart(self) -> bool:
+        return self._sees_features or any(part._tells_features_apart() for part in self._parts())
+
+    def _stretch(self, n_features: int) -> Floats:
+        return np.min([part._stretch(n_features) for part in self._parts()], axis=0)
+
+    def _through(self, inner: Kernel, width: float, height: float) -> tuple[Kernel, float, float]:
+        """`_unscaled`, for one that tells features apart. Only a distance takes that as widths."""
+        return (inner, width, height) if generality(inner) == 0 else (self, 1.0, 1.0)
+
+    def _handed_down(self, X: Any, Y: Any, bandwidth: Any) -> tuple[Any, Any, Any]:
+        """The rows and the bandwidth that its parts get."""
+        return X, Y, bandwidth
+
+    def _joined(self, *values: Floats) -> Floats:
+        """Its values, from those of its parts."""
+        return values[0]
+
+    def _inner_text(self) -> str:
+        (part,) = self._parts()
+        bare = not isinstance(part, Pair) and (not isinstance(part, Scaled) or part.height == 1)
+        return repr(part) if bare else f"({part!r})"
+
     def _ask(self, part: Kernel, method: str, at: Floats) -> Floats:
         """A part's values, on its own copy of the distances or offsets."""
         at = np.array(at, dtype=np.float64)
@@ -57,33 +89,58 @@ class Scaled(Composite):
 
     _operation = "scaled"
 
-    def __init__(self, kernel: Kernel, width: float, height: float) -> None:
+    def __init__(self, kernel: Kernel, width: Any, height: float) -> None:
         self._require_parts(kernel)
-        check_number("The width of a scaled kernel", width, 0, above=True)
+        if np.ndim(width) and generality(self):
+            check_bandwidth(width, len(width), "The width of a scaled kernel")
+        else:
+            check_number("The width of a scaled kernel", width, 0, above=True)
         check_number("The factor that multiplies a kernel", height, 0, above=True)
         self.kernel: Any = kernel
         self.width = width
         self.height = height
 
+    @property
+    def _sees_features(self) -> bool:  # type: ignore[override]
+        return not isinstance(self.width, Real)
+
+    def _widths(self, n_features: int) -> Floats:
+        return check_bandwidth(self.width, n_features, f"The width of {self.kernel!r}.scaled")
+
+    def _bound(self, n_features: int, names: Sequence[str] | None) -> Kernel:
+        if self._sees_features:
+            check_same_names("The width of a scaled kernel", self.width, names)
+            self._widths(n_features)
+        return super()._bound(n_features, names)
+
     def _unscaled(self) -> tuple[Kernel, float, float]:
         inner, width, height = self.kernel._unscaled()
+        if self._sees_features:
+            return self._through(inner, width, height * float(self.height))
         return inner, width * float(self.width), height * float(self.height)
 
+    def _stretch(self, n_features: int) -> Floats:
+        own = self._widths(n_features) if self._sees_features else 1.0
+        return own * super()._stretch(n_features)
+
     def _terms(self) -> list[Kernel]:
-        return [self.height * term.scaled(self.width) for term in self.kernel._terms()]
+        return [term._rescaled(self.width, self.height) for term in self.kernel._terms()]
 
     def _values(self, method: str, at: Floats) -> Floats:
-        return self.height * self._ask(self.kernel, method, np.divide(at, self.width))
+        return self._joined(self._ask(self.kernel, method, at / np.asarray(self.width)))
+
+    def _handed_down(self, X: Any, Y: Any, bandwidth: Any) -> tuple[Any, Any, Any]:
+        return X, Y, bandwidth * np.asarray(self.width, dtype=np.float64)
+
+    def _joined(self, *values: Floats) -> Floats:
+        return self.height * values[0]
 
     def _matrix(self, X: Any, Y: Any, bandwidth: float | Floats) -> Floats:
-        return self.height * self.kernel._matrix(X, Y, np.multiply(bandwidth, self.width))
+        return self._joined(self.kernel._matrix(*self._handed_down(X, Y, bandwidth)))
 
     def __repr__(self) -> str:
-        bare = not isinstance(self.kernel, Composite) or (
-            isinstance(self.kernel, Scaled) and self.kernel.height == 1
-        )
-        text = repr(self.kernel) if bare else f"({self.kernel!r})"
-        text += "" if self.width == 1 else f".scaled({self.width})"
+        width = np.asarray(self.width).tolist()
+        text = self._inner_text() + ("" if width == 1 else f".scaled({width})")
         return text if self.height == 1 else f"{self.height} * {text}"
 
 
@@ -96,6 +153,9 @@ class Pair(Composite):
         self._require_parts(k1, k2)
         self.k1: Any = k1
         self.k2: Any = k2
+
+    def _joined(self, *values: Floats) -> Floats:
+        return self._join(*values)
 
     def _values(self, method: str, at: Floats) -> Floats:
         return self._join(self._ask(self.k1, method, at), self._ask(self.k2, method, at))

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from ._base import Kernel, PairwiseKernel
+from ._columns import On
 
 #: Each lies within those after it.
 _DOMAINS = ("binary", "nonnegative")
@@ -27,12 +28,20 @@ def domain_of(kernel: Kernel) -> str | None:
     return next((domain for domain in _DOMAINS if domain in declared), None)
 
 
-def check_domain(kernel: Kernel, X: Any) -> None:
+def check_domain(kernel: Kernel, X: Any, columns: Any = None) -> None:
     """Refuse validated rows, dense or CSR, outside the kernel's domain. Objects are let through."""
-    domain = domain_of(kernel)
-    if domain is None or X.ndim != 2:
+    if X.ndim != 2 or (domain := domain_of(kernel)) is None:
+        return
+    if kernel._tells_features_apart():  # Each part is asked about its own columns.
+        numbers = np.arange(X.shape[1]) if columns is None else columns
+        if isinstance(kernel, On):
+            X, numbers = kernel._select(X), numbers[kernel._places(X.shape[1])]
+        for part in kernel._parts():  # type: ignore[attr-defined]
+            check_domain(part, X, numbers)
         return
     values = X.data if sparse.issparse(X) else X
+    if domain == "nonnegative" and values.min(initial=0) >= 0:
+        return
     if domain == "binary":
         outside, needed = (values != 0) & (values != 1), "binary rows, of 0 and 1 only"
     else:
@@ -44,6 +53,7 @@ def check_domain(kernel: Kernel, X: Any) -> None:
         row, column = np.searchsorted(X.indptr, at, side="right") - 1, X.indices[at]
     else:
         row, column = divmod(at, X.shape[1])
+    column = column if columns is None else columns[column]
     raise ValueError(
         f"The kernel {kernel._label()} needs {needed}, but X[{row}, {column}] is {values.flat[at]}."
     )

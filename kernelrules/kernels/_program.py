@@ -61,14 +61,28 @@ class Program(NamedTuple):
         return (1, 1.0, 0.0) if self.facts.formula == "linear" else None
 
     def parts(self) -> list[Kernel]:
-        """The two that ``inner`` joins, if it is a pairwise sum or product with a radial part."""
-        mixed = not self.is_window and Pairing.DISTANCE in self.inputs
+        """Those of a composite that the engine cannot run whole, if it can run some of them."""
+        runs_whole = self.pairing in (Pairing.DISTANCE, Pairing.MEASURE, Pairing.DOT)
+        mixed = self.inputs & {Pairing.DISTANCE, Pairing.MEASURE} and not runs_whole
         return self.inner._parts() if mixed else []
+
+    def stretch(self, n_features: int) -> Floats | float:
+        """Each feature's own factor on a radial ``inner``'s width; infinite if it is not used."""
+        return self.kernel._stretch(n_features) if self.is_stretched else 1.0
+
+    @property
+    def is_stretched(self) -> bool:
+        return self.pairing is Pairing.DISTANCE and Pairing.VECTORS in self.inputs
+
+    @property
+    def is_radial(self) -> bool:
+        """Whether it is a function of the distance, in which all features count alike."""
+        return self.pairing is Pairing.DISTANCE and not self.is_stretched
 
     def radial_and_linear(self) -> tuple[Kernel, float] | None:
         """(radial, c), if the kernel is a sum that comes to ``radial + c * Linear()``."""
         terms = [describe(term) for term in self.kernel._terms()]
-        radial = [term.kernel for term in terms if term.pairing is Pairing.DISTANCE]
+        radial = [term.kernel for term in terms if term.is_radial]
         factors = [term.height for term in terms if term.facts.formula == "linear"]
         whole = radial and factors and len(radial) + len(factors) == len(terms)
         return (reduce(add, radial), sum(factors)) if whole else None
@@ -111,6 +125,7 @@ def describe(kernel: Kernel) -> Program:
     """The kernel as it is now. A program is never stored on its kernel, which is pickled."""
     inner, width, height = kernel._unscaled()
     inputs = frozenset(map(_pairing, inner._leaves()))
+    inputs |= {Pairing.VECTORS} if kernel._tells_features_apart() else set()
     return Program(kernel, inner, width, height, _pairing(inner), inputs, _facts(inner))
 
 

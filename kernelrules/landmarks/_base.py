@@ -25,9 +25,11 @@ from .._operator.operator import KernelOperator, announce
 from .._parallel.shards import LocalShards, Shards
 from .._parallel.threads import thread_count
 from ..checks._gate import POLICIES
-from ..kernels import Kernel
+from ..kernels import Kernel, _CallableKernel
+from ..kernels._binding import fitted_kernel
+from ..kernels._domain import check_domain
 from ..kernels._program import describe
-from ..registry import KernelParamsMixin, resolve_kernel
+from ..registry import KernelParamsMixin, is_function, resolve_kernel
 from ._drawing import distinct_pools, draw_codes, every_code, fetch_rows, fewest_distinct
 from ._kmeans import place_centres
 from ._rows import SIGMA_RANGE, hold_rows, sigma_and_spreads
@@ -52,7 +54,7 @@ class LandmarkEstimator(KernelParamsMixin, SavedModel):
 
     def _check_parameters(self) -> None:
         """Refuse bad parameters before the data is read, and set ``kernel_``."""
-        self.kernel_: Kernel = resolve_kernel(self.kernel)
+        self.kernel_: Kernel = landmark_kernel(self.kernel, None)
         if isinstance(self.landmarks, Number):
             check_number("landmarks", self.landmarks, 1, integer=True)
         elif isinstance(self.landmarks, str | None) and self.landmarks != "all":
@@ -82,6 +84,7 @@ class LandmarkEstimator(KernelParamsMixin, SavedModel):
             X, y = validate_rows_and_target(self, X, y)
         else:
             X = validate_rows(self, X, reset=True)
+        self.kernel_ = fitted_kernel(self, self.kernel_, X)
         weights = check_sample_weight(sample_weight, X.shape[0])
         positions = np.arange(len(weights))
         return LocalShards([hold_rows(X, y, weights, positions, thread_count(self.n_jobs))])
@@ -91,7 +94,6 @@ class LandmarkEstimator(KernelParamsMixin, SavedModel):
 
     def _place_landmarks(self, shards: Shards) -> None:
         """Set ``landmarks_`` and ``sigma_``."""
-        announce(self, self.kernel_)
         self.landmarks_ = self._landmarks(shards)
         if self.sigma != "scale":
             self.sigma_ = float(self.sigma)
@@ -101,6 +103,10 @@ class LandmarkEstimator(KernelParamsMixin, SavedModel):
             self.sigma_, spreads = sigma_and_spreads(shards)
             if describe(self.kernel_).has_width:
                 warn_if_lopsided(self, spreads)
+        if isinstance(self.kernel, str):
+            self.kernel_ = landmark_kernel(self.kernel, self.sigma_)
+        self.kernel_ = fitted_kernel(self, self.kernel_, self.landmarks_)
+        announce(self, self.kernel_)
 
     def _landmarks(self, shards: Shards) -> Any:
         if not isinstance(self.landmarks, str | Integral):
@@ -137,7 +143,9 @@ class LandmarkEstimator(KernelParamsMixin, SavedModel):
         check_is_fitted(self, "landmarks_")
         if self.landmarks_.ndim == 1:
             return as_objects(X, "X")
-        return validate_rows(self, X, reset=False)
+        X = validate_rows(self, X, reset=False)
+        check_domain(self.kernel_, X)
+        return X
 
     @property
     def _bandwidth(self) -> float:
@@ -145,6 +153,16 @@ class LandmarkEstimator(KernelParamsMixin, SavedModel):
 
     def _similarities(self) -> KernelOperator:
         return KernelOperator(self.kernel_, self.landmarks_, self._bandwidth)
+
+
+def landmark_kernel(kernel: Any, sigma: float | None) -> Kernel:
+    """An estimator's ``kernel`` as an object. By name, one that decays takes gamma = 1/2σ²."""
+    if is_function(kernel):
+        return _CallableKernel(kernel)
+    resolved = resolve_kernel(kernel)
+    if sigma and isinstance(kernel, str) and describe(resolved).facts.takes == ("gamma",):
+        resolved.set_params(gamma=0.5 / sigma / sigma)
+    return resolved
 
 
 def check_points(landmarks: Any) -> Any:

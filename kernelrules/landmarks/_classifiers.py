@@ -23,9 +23,9 @@ from .._solvers.features.classification import LabelledRows, LinearFit, LinearPr
 from .._solvers.features.hinge import fit_hinge
 from .._solvers.features.newton import fit_logistic
 from ..checks._gate import check_before_use
+from ..kernels._binding import fitted_kernel
 from ..kernels._program import describe
-from ..registry import resolve_kernel
-from ._base import LandmarkEstimator, check_points
+from ._base import LandmarkEstimator, check_points, landmark_kernel
 from ._basis import Basis, make_basis, make_features, wanted_rank
 from ._rows import SIGMA_RANGE, Rows, weigh_classes
 
@@ -296,9 +296,9 @@ class LandmarkSVC(_LandmarkClassifier):
         """
         model = cls(landmarks=landmarks, kernel=kernel, sigma=sigma)
         model.sigma_ = check_number("sigma", sigma, *SIGMA_RANGE)
-        model.kernel_ = resolve_kernel(kernel)
         model.landmarks_ = check_points(landmarks)
         validate_data(model, landmarks, skip_check_array=True)
+        model.kernel_ = fitted_kernel(model, landmark_kernel(kernel, sigma), model.landmarks_)
         model.coef_ = check_array(np.atleast_2d(coef), dtype=float, copy=True, input_name="coef")
         intercepts = check_array([np.ravel(intercept)], dtype=float, input_name="intercept")
         model.intercept_ = intercepts[0]

@@ -28,11 +28,13 @@ class LandmarkFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Landma
         How many landmarks to choose, or the points themselves. "all" is the distinct rows of
         positive weight, in their order of first appearance. A count above the number of those
         rows takes them all.
-    kernel : str or Kernel, default="gaussian"
-        A registered name or a kernel object. Any similarity will do.
+    kernel : str, Kernel or callable, default="gaussian"
+        A registered name, a kernel object, or a function of two blocks of rows. Any similarity
+        will do.
     sigma : float or "scale", default="scale"
         The width: a distance-based kernel gets the bandwidth σ·√2. "scale" is the width of an
-        SVM's ``gamma="scale"``. Pairwise kernels ignore it.
+        SVM's ``gamma="scale"``. The names "laplacian" and "chi2" take gamma = 1/2σ². Other
+        pairwise kernels ignore it.
     selection : {"random", "kmeans"}, default="random"
         For a count: distinct rows drawn by weight, whatever their order, or k-means centres.
     random_state : int, RandomState or None, default=None

@@ -9,6 +9,7 @@ from scipy.optimize import minimize
 
 from .._data.typing import Floats
 from .._data.validation import LARGEST_VALUE
+from .._operator.metrics import METRICS
 from ..kernels import Gaussian, Kernel
 from ..kernels._program import describe
 from ._leave_one_out import LeaveOneOut
@@ -21,6 +22,7 @@ _LOWEST_RUNG = 1 / (4 * np.pi)
 _LOWEST_PLANE_RUNG = 16 * _LOWEST_RUNG
 #: The highest rung, in root-mean-square distances from the centroid. Any kernel is then flat.
 _HIGHEST_RUNG = 4
+_TWINS_RUNG = 1 / 64
 _RUNGS_PER_PASS = 14
 #: Rungs double, and the best is then refined to a quarter of a doubling.
 _REFINEMENT = np.exp2(np.array([-3, -2, -1, 1, 2, 3]) / 4)
@@ -68,14 +70,19 @@ def _best(losses: Floats, floor: float) -> int:
 
 def _climb(loo: LeaveOneOut, kernel: Kernel, scales: Floats) -> Curve:
     """Find the best single factor on ``scales``."""
-    width, floor = describe(kernel).natural_width(len(scales)), _NO_LOSS * loo.baseline()
-    top = _HIGHEST_RUNG * np.linalg.norm((loo.spread / scales)[loo.summary.variance > 0]) / width
-    nearest = loo.neighbour_distance(scales)
+    program, floor = describe(kernel), _NO_LOSS * loo.baseline()
+    width, varies = program.natural_width(len(scales)), loo.summary.variance > 0
+    spreads = (loo.spread / scales / program.stretch(len(scales)))[varies]
+    size = np.linalg.norm(spreads, 1 if loo.metric == "manhattan" else 2)
+    top = _HIGHEST_RUNG * (METRICS[loo.metric].diameter or size) / width
+    # Where every row has a twin at no distance, the ladder starts far below its top.
+    nearest = loo.neighbour_distance(scales, kernel) or varies.any() * _TWINS_RUNG * top * width
     if nearest == 0:  # one distinct row: all bandwidths are alike
         return Curve(scales, np.ones(1) / width, np.array([loo.baseline()]), 0)
     between_rows = loo.estimates.linear and loo.whole.all()
     rung = (_LOWEST_PLANE_RUNG if between_rows else _LOWEST_RUNG) * nearest / width
-    rung = max(rung, 1e-139 * (np.maximum(loo.summary.high, -loo.summary.low) / scales).max())
+    if not METRICS[loo.metric].one_width:
+        rung = max(rung, 1e-139 * (np.maximum(loo.summary.high, -loo.summary.low) / scales).max())
     factors, losses = np.empty(0), np.empty(0)
     while True:
         n_rungs = int(np.clip(np.ceil(np.log2(max(top / rung, 1))) + 1, 1, _RUNGS_PER_PASS))
@@ -96,7 +103,13 @@ def _climb(loo: LeaveOneOut, kernel: Kernel, scales: Floats) -> Curve:
 def one_factor(loo: LeaveOneOut, kernel: Kernel) -> tuple[Curve, dict[str, NDArray[Any]]]:
     """The better of a factor on the features as given and on their spreads, and both curves."""
     spread = loo.summary.spread
-    raw, scaled = _climb(loo, kernel, np.ones_like(spread)), _climb(loo, kernel, spread)
+    raw = _climb(loo, kernel, np.ones_like(spread))
+    if METRICS[loo.metric].one_width:
+        if raw.loss > _NO_GAIN * loo.baseline() and loo.treat_as_table():
+            return one_factor(loo, kernel)
+        unscaled = np.zeros(len(raw.factors), dtype=bool)
+        return raw, {"bandwidth": raw.factors, "scaled": unscaled, "loss": raw.losses.copy()}
+    scaled = _climb(loo, kernel, spread)
     # Wild cells may hide a feature that matters, or one that is noise. The loss tells which.
     if ((loo.spread != spread) & (scaled.bandwidth > _HIDDEN * loo.spread)).any():
         trial = loo.first(_TRIAL_ROWS)
@@ -120,14 +133,18 @@ def one_factor(loo: LeaveOneOut, kernel: Kernel) -> tuple[Curve, dict[str, NDArr
 def per_feature(loo: LeaveOneOut, kernel: Kernel, start: Curve) -> Floats:
     """Every feature's own bandwidth, from the best single factor.
 
-    The gradient is that of a Gaussian without a slope. Any other rule takes its proportions,
-    and chooses one factor on them.
+    The gradient is that of a Euclidean Gaussian without a slope. Any other rule takes its
+    proportions, and chooses one factor on them.
     """
     if start.loss <= _NO_LOSS * loo.baseline() or len(start.scales) == 1:
         return start.bandwidth
-    if describe(kernel).formula == "gaussian" and not loo.estimates.linear:
+    if (
+        describe(kernel).formula == "gaussian"
+        and loo.metric == "euclidean"
+        and not loo.estimates.linear
+    ):
         return _descend(loo, start)
-    flat = loo.without_slope()
+    flat = loo.for_gradients()
     curve = _climb(loo, kernel, _descend(flat, one_factor(flat, Gaussian())[0]))
     return (curve if curve.loss < start.loss else start).bandwidth
 

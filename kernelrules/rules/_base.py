@@ -14,17 +14,19 @@ from .._data.memory_guard import check_fits_in_memory
 from .._data.saving import SavedModel
 from .._data.typing import Floats, Mask, Matrix
 from .._data.validation import (
+    LARGEST_VALUE,
     check_bandwidth,
     check_number,
     check_option,
     check_same_names,
     validate_rows,
 )
+from .._operator.metrics import METRICS
 from .._operator.operator import announce
-from .._operator.reducing import NEGLIGIBLE, Advance
+from .._operator.reducing import Advance, BoundedSums
 from .._parallel.threads import progress_bar, single_threaded_blas, thread_count
 from ..checks._gate import check_before_use
-from ..kernels import Kernel
+from ..kernels import Gaussian, Kernel
 from ..kernels._program import describe
 from ..registry import KernelParamsMixin, resolve_kernel
 from ._bandwidth import one_factor, per_feature
@@ -52,6 +54,8 @@ _NARROWEST_RANGE = 1e-140
 _MOST_FEATURES_TO_TUNE = 10_000
 #: Below this, rounding leaves no room for a first, quicker round.
 _SMALLEST_ATOL = 1e-13
+#: Rows whose distances give the spread under a metric that has no features' spreads.
+_PAIRED_ROWS = 200
 _WEIGHTS_PER_BLOCK = 1 << 22
 
 
@@ -70,7 +74,12 @@ class KernelRule(KernelParamsMixin, SavedModel):
     kernel_check: str
     n_jobs: int | None
     verbose: bool
+    # Pickles of the first release lack these two.
+    metric: str = "euclidean"
+    #: The true vote of a unit of the weights that are held.
+    _vote_unit: float | None = None
 
+    _empty_policies: tuple[str, ...] = ("nearest", "first", "prior", "raise")
     _rebuilt = ("_rows",)
     _rows: TrainingRows
 
@@ -90,20 +99,24 @@ class KernelRule(KernelParamsMixin, SavedModel):
 
     def _check_settings(self) -> int:
         """Check the parameters that predictions read, and return the thread count."""
-        check_option("empty_window", self.empty_window, ("nearest", "first", "prior", "raise"))
+        check_option("empty_window", self.empty_window, self._empty_policies)
+        check_option("metric", self.metric, METRICS)
         check_number("atol", self.atol, 0, 1)
         return thread_count(self.n_jobs)
 
     def _check_kernel(self) -> None:
         """Check all other parameters, once the number of features is known. Sets ``kernel_``."""
         self._check_settings()
-        d = self.n_features_in_
+        d, metric = self.n_features_in_, METRICS[self.metric]
+        names = getattr(self, "feature_names_in_", None)
         if isinstance(self.bandwidth, str):
             if self.bandwidth not in (*_HOLDOUT_ROWS, "rate"):
                 raise ValueError(
                     "bandwidth must be 'loo', 'loo-per-feature', 'rate', a positive number, one "
                     f"for each feature, or a callable (n, d) -> h, got {self.bandwidth!r}."
                 )
+            if self.bandwidth == "loo-per-feature":
+                metric.check_widths(np.ones(2))
             if self.bandwidth == "loo-per-feature" and d > _MOST_FEATURES_TO_TUNE:
                 raise ValueError(
                     f"bandwidth='loo-per-feature' takes at most {_MOST_FEATURES_TO_TUNE:,} "
@@ -111,23 +124,39 @@ class KernelRule(KernelParamsMixin, SavedModel):
                 )
         elif not callable(self.bandwidth):
             check_bandwidth(self.bandwidth, d)
-            check_same_names("bandwidth", self.bandwidth, getattr(self, "feature_names_in_", None))
-        kernel = resolve_kernel(self.kernel)
-        if not describe(kernel).is_window:
+            check_same_names("bandwidth", self.bandwidth, names)
+            metric.check_widths(self.bandwidth)
+        kernel = resolve_kernel(self.kernel)._bound(d, None if names is None else list(names))
+        program = describe(kernel)
+        if not program.is_window:
             raise ValueError(
                 f"{type(self).__name__} needs a radial or window kernel, such as 'gaussian', but "
                 f"{kernel._label()} is pairwise: it has no window to scale by a bandwidth. "
                 "Support vector machines and landmark models take pairwise kernels."
             )
+        metric.check_kernel(program)
+        if metric.one_width and getattr(self, "_linear", False):
+            raise ValueError(f"metric={self.metric!r} has no planes to fit. Use degree=0.")
+        # A rule on some columns is consistent on them. Any regular kernel may stand for the others.
+        unused = np.flatnonzero(kernel._stretch(d) == np.inf)
+        whole = kernel * Gaussian().on(unused) if len(unused) else kernel
         use = type(self).__name__
-        check_before_use(kernel, "regularity", dim=d, policy=self.kernel_check, use=use)
+        check_before_use(whole, "regularity", dim=d, policy=self.kernel_check, use=use)
         announce(self, kernel)
         self.kernel_ = kernel
 
     def _keep(
-        self, given: Any, X: Matrix, y: NDArray[Any], weights: Floats, copies: Floats
+        self,
+        given: Any,
+        X: Matrix,
+        y: NDArray[Any],
+        weights: Floats,
+        copies: Floats,
+        unit: float = 1.0,
     ) -> None:
-        """Store the rows that have a vote. ``X`` is the validated form of ``given``."""
+        """Store the rows that have a vote, of ``unit * weights``. X is ``given``, validated."""
+        METRICS[self.metric].check(X)
+        self._vote_unit = unit * power_of_two(weights.max())
         weights = weights / power_of_two(weights.max())
         self._voting = weights > 0
         if not self._voting.all():
@@ -147,12 +176,16 @@ class KernelRule(KernelParamsMixin, SavedModel):
         if callable(self.bandwidth):
             h = self.bandwidth(round(self._rows.summary().count), d)
             self.bandwidth_ = check_bandwidth(h, d, "The result of the bandwidth callable")
+            METRICS[self.metric].check_widths(h)
         elif not isinstance(self.bandwidth, str):
             self.bandwidth_ = check_bandwidth(self.bandwidth, d)
         elif self.bandwidth == "rate":
             summary = self._measurable_summary()
             spread = summary.spread
-            if has_far_cells(summary):
+            if METRICS[self.metric].one_width:
+                sample = draw(self._rows, _PAIRED_ROWS, self._estimates.n_classes)[0].X
+                spread = np.full(d, METRICS[self.metric].spread(sample))
+            elif has_far_cells(summary):
                 sample, shares = draw(self._rows, _SPREAD_ROWS, self._estimates.n_classes)
                 spread = tame_spread(summary, sample.X, shares)[0]
             self.bandwidth_ = check_bandwidth(spread * summary.count ** (-1 / (d + 4)), d)
@@ -164,7 +197,13 @@ class KernelRule(KernelParamsMixin, SavedModel):
             bar = progress_bar(label, unit=" predictions", unit_scale=True)
             with bar, single_threaded_blas():
                 loo = LeaveOneOut(
-                    self._rows, self._estimates, self._fixed_stand_in(), size, n_threads, bar.update
+                    self._rows,
+                    self._estimates,
+                    self._fixed_stand_in(),
+                    size,
+                    n_threads,
+                    bar.update,
+                    self.metric,
                 )
                 curve, self.loo_results_ = one_factor(loo, self.kernel_)
                 self.loo_results_["loss"] *= loss_unit
@@ -173,7 +212,7 @@ class KernelRule(KernelParamsMixin, SavedModel):
                 else:
                     self.bandwidth_ = per_feature(loo, self.kernel_, curve)
         if isinstance(self._rows, TrainingSet):
-            self._rows.prepare(Request(self.kernel_, self.bandwidth_), n_threads)
+            self._rows.prepare(self._request(), n_threads)
 
     def _measurable_summary(self) -> Summary:
         """The rows' summary, unless they lie so close together that their spreads underflow."""
@@ -185,78 +224,108 @@ class KernelRule(KernelParamsMixin, SavedModel):
             )
         return summary
 
+    def _request(self, **options: Any) -> Request:
+        return Request(self.kernel_, self.bandwidth_, metric=self.metric, **options)
+
     def _label(self, work: str) -> str | None:
         return f"{type(self).__name__}: {work}" if self.verbose else None
 
     def _queries(self, X: ArrayLike) -> Matrix:
         check_is_fitted(self)
         self._check_settings()
-        return validate_rows(self, X, reset=False)
+        rows = validate_rows(self, X, reset=False)
+        METRICS[self.metric].check(rows)
+        return rows
 
     @staticmethod
     def _rounds_within(atol: float) -> list[Round]:
         """The quicker rounds that may settle a share to within ``atol``."""
         return [(atol * 0.7, atol / 4)] if atol >= _SMALLEST_ATOL else []
 
-    def _estimate(self, X: Matrix, rounds: list[Round], settled: Settled) -> Iterator[Floats]:
-        """The estimates, a batch at a time.
-
-        Each round counts the queries that the one before left unsettled. An exact round ends it,
-        but for classes so close that the order of the rows might decide.
-        """
+    def _estimate(
+        self, X: Matrix, rounds: list[Round], settled: Settled, policy: str | None = None
+    ) -> Iterator[Floats]:
+        """The estimates, a batch at a time. ``policy`` takes the place of ``empty_window``."""
         n_threads, estimates, n_empty = thread_count(self.n_jobs), self._estimates, 0
+        policy, request = policy or self.empty_window, self._request(linear=estimates.linear)
         with progress_bar(self._label("predict"), X.shape[0], unit="row") as bar:
             for batch in estimates.batches(X):
                 queries = X[batch]
-                sums = self._count(queries, rounds, settled, n_threads, bar.update)
-                request = Request(self.kernel_, self.bandwidth_, linear=estimates.linear)
-                fitted = estimates.read(sums, (self._rows, queries, request, n_threads))[0]
-                empty = np.flatnonzero(estimates.totals(sums) == 0)
-                n_empty += len(empty)
-                if len(empty) and self.empty_window != "raise":
-                    fitted[empty] = self._stand_in(queries[empty], n_threads)
+                sums = self._count(queries, request, rounds, settled, n_threads, bar.update).sums
+                fitted = estimates.read(sums[:, 0], (self._rows, queries, request, n_threads))[0]
+                empty = np.flatnonzero(estimates.totals(sums[:, 0]) == 0)
+                if policy == "raise":
+                    n_empty += len(empty)
+                elif len(empty):
+                    nan = policy == "nan"
+                    fitted[empty] = np.nan if nan else self._stand_in(queries[empty], n_threads)
                 yield fitted
         self._refuse_empty(n_empty, X.shape[0])
 
     def _count(
         self,
         queries: Matrix,
+        request: Request,
         rounds: list[Round],
         settled: Settled,
         n_threads: int,
         advance: Advance,
-    ) -> Floats:
-        sums, left = None, np.arange(queries.shape[0])
-        for distance_error, tolerance in [*rounds, (0, NEGLIGIBLE)]:
-            request = Request(
-                self.kernel_,
-                self.bandwidth_,
-                (1,),
-                distance_error,
-                tolerance,
-                linear=self._estimates.linear,
-            )
-            if sums is None:
-                votes = self._rows.votes(queries, request, n_threads, advance)
-                sums = votes.sums[:, 0]
+    ) -> BoundedSums:
+        """Each round counts the queries that the one before left unsettled.
+
+        An exact round ends it, but for classes so close that the order of the rows might decide.
+        """
+        total, left = None, np.arange(queries.shape[0])
+        requests = [replace(request, distance_error=e, tolerance=t) for e, t in rounds] + [request]
+        has_classes = self._estimates.n_classes > 0
+        for asked in requests + [replace(request, compensated=True)] * has_classes:
+            if total is None:
+                votes = total = self._rows.votes(queries, asked, n_threads, advance)
             else:
-                votes = self._rows.votes(queries[left], request, n_threads)
-                sums[left] = votes.sums[:, 0]
-            unsettled = ~settled(votes.sums[:, 0], votes.error_bound[:, 0])
-            left, error_bound = left[unsettled], votes.error_bound[unsettled, 0]
-            if not len(left):
-                return sums
-        assert sums is not None
-        if self._estimates.n_classes and len(
-            left := left[~winner_is_sure(sums[left], error_bound)]
-        ):
-            request = replace(request, compensated=True)
-            sums[left] = self._rows.votes(queries[left], request, n_threads).sums[:, 0]
-        return sums
+                votes = self._rows.votes(queries[left], asked, n_threads)
+                for whole, part in zip(total, votes, strict=True):
+                    whole[left] = part
+            is_settled = winner_is_sure if asked is request and has_classes else settled
+            if not len(left := left[~is_settled(votes.sums[:, 0], votes.error_bound[:, 0])]):
+                break
+        assert total is not None
+        return total
+
+    def total_votes(self, X: ArrayLike) -> Floats:
+        """Σ wᵢ·K((x - xᵢ) / h) at each query: how much data the rule has there.
+
+        It is 0 for an empty window, and where the sum is too small for a float64.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_queries,)
+            Each is within the share ``atol`` of the direct sum.
+        """
+        X, n_threads, flat = self._queries(X), thread_count(self.n_jobs), self._estimates.flat()
+
+        def settled(sums: Floats, error_bound: Floats) -> Mask:
+            return error_bound * (1 + self.atol) <= self.atol * flat.totals(sums)
+
+        totals, rounds = np.empty(X.shape[0]), self._rounds_within(self.atol)
+        with progress_bar(self._label("total votes"), X.shape[0], unit="row") as bar:
+            for batch in flat.batches(X):
+                sums, shifts, _ = self._count(
+                    X[batch], self._request(), rounds, settled, n_threads, bar.update
+                )
+                totals[batch] = flat.totals(sums[:, 0]) * np.exp(-shifts[:, 0])
+        return totals * describe(self.kernel_).height * (self._vote_unit or self._first_unit())
+
+    def _first_unit(self) -> float:
+        """``_vote_unit``, for a model that was saved without it."""
+        return float(self._training["copies"][0] / self._training["weights"][0])
 
     def _fixed_stand_in(self) -> Floats | None:
         """The estimate for every empty window; None if it depends on the query."""
-        if self.empty_window == "nearest":
+        if self.empty_window in ("nearest", "nan"):
             return None
         if self.empty_window == "first":
             return self._first
@@ -265,7 +334,8 @@ class KernelRule(KernelParamsMixin, SavedModel):
     @property
     def _nearest_request(self) -> Request:
         """At the kernel's own width, for which the rows are arranged already."""
-        return Request(None, self.bandwidth_ * describe(self.kernel_).width)
+        widths = self.bandwidth_ * describe(self.kernel_).width
+        return Request(None, widths, metric=self.metric, like=self.kernel_)
 
     def _stand_in(self, queries: Matrix, n_threads: int) -> Floats:
         """The estimates for queries that no row reaches."""
@@ -290,7 +360,7 @@ class KernelRule(KernelParamsMixin, SavedModel):
         with progress_bar(self._label("vote weights"), X.shape[0], unit="row") as bar:
             for start in range(0, X.shape[0], step):
                 queries = X[start : start + step]
-                votes = rows.vote_blocks(queries, Request(self.kernel_, self.bandwidth_), n_threads)
+                votes = rows.vote_blocks(queries, self._request(), n_threads)
                 empty = votes.sum(axis=1) == 0
                 if stand_ins and empty.any() and self.empty_window == "prior":
                     votes[empty] = rows.weights
@@ -371,7 +441,11 @@ class KernelRule(KernelParamsMixin, SavedModel):
         neighbours = float(np.median(1 / squares)) if len(squares) else 0.0
         summary = self._rows.summary()
         ranges = summary.high - summary.low
-        diameter = 2 * self.bandwidth_ * describe(self.kernel_).natural_width(len(ranges))
+        program = describe(self.kernel_)
+        diameter = 2 * self.bandwidth_ * program.natural_width(len(ranges))
+        diameter = np.minimum(diameter * program.stretch(len(ranges)), LARGEST_VALUE)
+        if (metric := METRICS[self.metric]).one_width and metric.finish != "arc":
+            ranges = np.where(ranges > 0, metric.diameter or 0, 0)
         spans = diameter / np.maximum(ranges, diameter)
         varying = spans[ranges > 0]
         return Diagnosis(

@@ -57,7 +57,13 @@ class KernelRuleClassifier(ClassifierMixin, KernelRule):
     n_jobs : int, default=None
         Threads to use. None and -1 mean all cores. Results do not depend on it.
     verbose : bool, default=False
-        Show a progress bar on long work.
+        Say which way the kernel runs, and show a progress bar on long work.
+    metric : str, default="euclidean"
+        Or "manhattan", "chebyshev", "cosine", "jaccard" or "haversine" (latitude and longitude in
+        radians), as scikit-learn defines them. A radial kernel then gives profile(distance / h).
+        The last three take one h, and not one for each feature.
+    outlier_label : object, default=None
+        If it is set, `predict` gives it to an empty window, whatever ``empty_window`` is.
 
     Attributes
     ----------
@@ -81,6 +87,8 @@ class KernelRuleClassifier(ClassifierMixin, KernelRule):
     ['yes']
     """
 
+    outlier_label: Any = None  # Pickles of the first release lack it.
+
     def __init__(
         self,
         *,
@@ -92,6 +100,8 @@ class KernelRuleClassifier(ClassifierMixin, KernelRule):
         kernel_check: str = "auto",
         n_jobs: int | None = None,
         verbose: bool = False,
+        metric: str = "euclidean",
+        outlier_label: Any = None,
     ) -> None:
         self._keep_parameters(locals())
 
@@ -130,15 +140,22 @@ class KernelRuleClassifier(ClassifierMixin, KernelRule):
         rows, y = validate_rows_and_target(self, X, y)
         self.classes_, labels = encode_classes(y)
         copies = check_sample_weight(sample_weight, len(labels))
-        weights = copies / power_of_two(copies.max())
+        unit = power_of_two(copies.max())
+        weights = copies / unit
         if self.class_weight is not None:
             totals = class_totals(labels, weights, len(self.classes_))
             factors = class_weights(
                 self.class_weight, self.classes_, np.arange(len(totals)), totals
             )
             weights *= (factors / power_of_two(factors.max()))[labels]
+            unit *= power_of_two(factors.max())
         self._check_kernel()
-        self._keep(X, rows, labels.astype(np.int32), weights, copies)
+        self._keep(X, rows, labels.astype(np.int32), weights, copies, unit)
+
+    def _first_unit(self) -> float:
+        labels, copies = self._training["y"], self._training["copies"]
+        factors = class_weights(self.class_weight, self.classes_, labels, copies)
+        return super()._first_unit() * float(factors[labels[0]])
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Each class's share of the votes, to within ``atol``.
@@ -175,5 +192,21 @@ class KernelRuleClassifier(ClassifierMixin, KernelRule):
         """
         queries = self._queries(X)
         rounds = [_SCREENING, *self._rounds_within(_CLOSE_CALLS)]
-        batches = self._estimate(queries, rounds, winner_is_sure)
-        return self.classes_[np.concatenate([shares.argmax(axis=1) for shares in batches])]
+        marks_outliers = self.outlier_label is not None
+        batches = self._estimate(queries, rounds, winner_is_sure, "nan" if marks_outliers else None)
+        found = [np.where(np.isnan(shares[:, 0]), -1, shares.argmax(axis=1)) for shares in batches]
+        return (self._with_outlier_label() if marks_outliers else self.classes_)[
+            np.concatenate(found)
+        ]
+
+    def _with_outlier_label(self) -> NDArray[Any]:
+        """The classes and then that label, in a type that changes none of them."""
+        label = np.asarray(self.outlier_label)
+        if label.ndim:
+            raise ValueError(f"outlier_label must be one label, got {self.outlier_label!r}.")
+        kinds = {label.dtype.kind, self.classes_.dtype.kind}
+        alike = len(kinds) == 1 or kinds <= set("iuf")
+        return np.append(
+            self.classes_ if alike else self.classes_.astype(object),
+            label.astype(label.dtype if alike else object),
+        )

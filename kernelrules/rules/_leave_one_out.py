@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from .._data.typing import Floats, Mask
+from .._operator.metrics import METRICS
 from .._operator.reducing import Advance
 from ..kernels import Kernel
 from ..kernels._program import describe
@@ -24,6 +25,9 @@ _SCALE_SAMPLE = 192
 _NORMAL_RANGE = 3.29
 #: Rows lie on a lattice if this share have their nearest neighbour at one and the same distance.
 _LATTICE_SHARE = 1 / 3
+#: Rows that differ can be at no distance, under a metric or in a kernel's own columns. Rounding
+#: leaves their squared distance under this share of a metric's diameter squared.
+_SAME_PLACE = 1e-28
 
 
 def draw(rows: TrainingRows, size: int, n_classes: int) -> tuple[Holdout, Floats]:
@@ -49,7 +53,9 @@ class LeaveOneOut:
         size: int,
         n_threads: int,
         advance: Advance,
+        metric: str = "euclidean",
     ) -> None:
+        self.metric = metric
         self.rows, self.estimates, self.stand_in = rows, estimates, stand_in
         self.n_threads, self.advance = n_threads, advance
         self.summary = rows.summary()
@@ -100,10 +106,10 @@ class LeaveOneOut:
         part.shares = self.shares[:size] / self.shares[:size].sum()
         return part
 
-    def without_slope(self) -> "LeaveOneOut":
-        """The same rows under a rule of degree 0."""
+    def for_gradients(self) -> "LeaveOneOut":
+        """The same rows under a rule of degree 0, and the Euclidean distance."""
         flat = copy(self)
-        flat.estimates = self.estimates.flat()
+        flat.estimates, flat.metric = self.estimates.flat(), "euclidean"
         return flat
 
     def baseline(self) -> float:
@@ -115,21 +121,25 @@ class LeaveOneOut:
             )
         )
 
-    def neighbour_distance(self, scales: Floats) -> float:
+    def neighbour_distance(self, scales: Floats, like: Kernel | None = None) -> float:
         """The typical distance to the nearest other row, in units of ``scales``; 0 if none."""
-        squares = self._neighbour_squares(scales)
+        squares = self._neighbour_squares(scales, like)
+        squares = squares[squares > _SAME_PLACE * (METRICS[self.metric].diameter or 0) ** 2]
         return float(np.sqrt(np.median(squares))) if len(squares) else 0.0
 
-    def _neighbour_squares(self, scales: Floats) -> Floats:
+    def _neighbour_squares(self, scales: Floats, like: Kernel | None = None) -> Floats:
         queries = self.sample.X[:_SCALE_SAMPLE]
-        request = Request(None, scales, leave_out=np.ones(queries.shape[0], dtype=bool))
+        whole = np.ones(queries.shape[0], dtype=bool)
+        request = Request(None, scales, leave_out=whole, metric=self.metric, like=like)
         votes = self.rows.votes(queries, request, self.n_threads)
         return votes.shifts[self.estimates.totals(votes.sums[:, 0]) > 0, 0]
 
     def losses(self, kernel: Kernel, bandwidth: Floats, multiples: Floats) -> Floats:
         """The loss at each multiple of a bandwidth, from one pass over the distances."""
         linear = self.estimates.linear
-        request = Request(kernel, bandwidth, tuple(multiples), *self._precision, linear=linear)
+        request = Request(
+            kernel, bandwidth, tuple(multiples), *self._precision, linear=linear, metric=self.metric
+        )
         at_zero = describe(kernel).at_zero(len(bandwidth))
         total = np.zeros(len(multiples))
         for batch in self.estimates.batches(self.sample.X, len(multiples)):
@@ -191,6 +201,12 @@ class LeaveOneOut:
         """What the rule would say where a window is empty."""
         if self.stand_in is not None:
             return self.stand_in
-        nearest = Request(None, request.bandwidth, leave_out=request.leave_out)
+        nearest = Request(
+            None,
+            request.bandwidth,
+            leave_out=request.leave_out,
+            metric=self.metric,
+            like=request.kernel,
+        )
         votes = self.rows.votes(self.sample.X[batch], nearest, self.n_threads)
         return self.estimates.flat().read(votes.sums)[0]

@@ -54,14 +54,15 @@ class TrainingSet:
         """The request's operator, and the rows in its order. Those for the last widths are kept."""
         like, arranged = self._last or (None, None)
         operator = KernelOperator(
-            request.kernel or Gaussian(),
+            request.kernel or request.like or Gaussian(),
             self.X,
             request.bandwidth,
             groups=self._groups,
             like=like,
             nearest=request.kernel is None,
+            metric=request.metric,
         )
-        if like is None or arranged is None or not np.array_equal(like.widths, operator.widths):
+        if like is None or arranged is None or like.prepared is not operator.prepared:
             self._last = like = arranged = None  # so that two indexes are never held at once
             arranged = ArrangedRows(operator.index(n_threads), self.y, self.weights, self.n_classes)
             self._last = operator, arranged

@@ -45,6 +45,9 @@ class Request:
     loss_gradient: Floats | None = None
     #: Add each class's votes so that neither their count nor their order matters. It needs slack 0.
     compensated: bool = False
+    metric: str = "euclidean"
+    #: The kernel by whose columns and proportions the nearest rows are found.
+    like: Kernel | None = None
 
 
 def merge_votes(parts: Sequence[BoundedSums], request: Request) -> BoundedSums:

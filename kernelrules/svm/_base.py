@@ -1,5 +1,6 @@
 """What all the support vector machines share: input, the kernel, and the fitted expansion."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from .._data.saving import SavedModel
 from .._data.sparsity import dense
 from .._data.typing import Floats, Indices, Matrix
 from .._data.validation import (
+    callers_level,
     check_number,
     check_objects,
     check_option,
@@ -32,8 +34,10 @@ from .._solvers.dual.solver import Solver
 from ..checks._gate import POLICIES, check_before_use
 from ..kernels import Kernel, PairwiseKernel, _CallableKernel
 from ..kernels._base import count_rows
+from ..kernels._binding import fitted_kernel
+from ..kernels._domain import check_domain
 from ..kernels._program import Program, describe
-from ..registry import KernelParamsMixin, resolve_kernel
+from ..registry import KernelParamsMixin, is_function, resolve_kernel
 from ._explicit import ExplicitModel, expansion_of
 from ._function import read_if_needed_whole, whole_matrix
 from ._nonempty import NonemptyColumns
@@ -149,9 +153,6 @@ class BaseSVM(KernelParamsMixin, SavedModel):
     def _is_precomputed(self) -> bool:
         return isinstance(self.kernel, str) and self.kernel == "precomputed"
 
-    def _is_function(self) -> bool:
-        return callable(self.kernel) and not isinstance(self.kernel, Kernel | type)
-
     def _check_parameters(self) -> None:
         check_number("degree", self.degree, 0, 2**31, integer=True)
         check_number("coef0", self.coef0)
@@ -165,7 +166,7 @@ class BaseSVM(KernelParamsMixin, SavedModel):
     def _resolve_kernel(self, gamma: float) -> Kernel | str:
         if self._is_precomputed() or self._whole is not None:
             return "precomputed"
-        if self._is_function():
+        if is_function(self.kernel):
             return _CallableKernel(self.kernel)
         kernel = resolve_kernel(self.kernel)
         given = {"gamma": gamma, "coef0": self.coef0, "degree": self.degree}
@@ -178,7 +179,7 @@ class BaseSVM(KernelParamsMixin, SavedModel):
         """The training rows, targets and weights, validated. Objects become a 1-d array."""
         self._check_parameters()
         self._whole = None
-        if self._is_function() and (whole := read_if_needed_whole(self.kernel, X)):
+        if is_function(self.kernel) and (whole := read_if_needed_whole(self.kernel, X)):
             self._whole, X = (self.kernel, whole[0]), whole[1]
         kernel = self._resolve_kernel(1.0)
         has_target = self.__sklearn_tags__().target_tags.required
@@ -219,7 +220,8 @@ class BaseSVM(KernelParamsMixin, SavedModel):
 
     def _set_kernel(self, gamma: Any, scale: Scale) -> None:
         """Set ``kernel_``, and the number that ``gamma`` stands for."""
-        self.kernel_ = self._resolve_kernel(1.0)
+        kernel = self._resolve_kernel(1.0)
+        self.kernel_ = kernel if isinstance(kernel, str) else fitted_kernel(self, kernel, scale.X)
         if not isinstance(gamma, str):
             gamma = check_number("gamma", gamma, 0)
         elif gamma not in ("scale", "auto"):
@@ -238,6 +240,7 @@ class BaseSVM(KernelParamsMixin, SavedModel):
     def _set_checked_kernel(self, gamma: Any, scale: Scale) -> None:
         """`_set_kernel`, then pass the Mercer gate, and warn of features that need scaling."""
         self._set_kernel(gamma, scale)
+        self._warn_of_unused_gamma()
         X, weights = scale.X, scale.weights
         kernel, rows = self.kernel_, X
         if isinstance(kernel, str):
@@ -260,6 +263,16 @@ class BaseSVM(KernelParamsMixin, SavedModel):
             announce(self, self.kernel_)
         if self._program.has_width:
             scale.warn_if_lopsided(self)
+
+    def _warn_of_unused_gamma(self) -> None:
+        gamma = getattr(self, "gamma", "scale")
+        if isinstance(self.kernel, Kernel) and gamma != "scale" and not self._uses_gamma():
+            warnings.warn(
+                f"gamma={gamma!r} is not used: the kernel object {self.kernel!r} has no width, and "
+                "keeps its own parameters. Set them on the kernel, or give the kernel by name.",
+                UserWarning,
+                stacklevel=callers_level(),
+            )
 
     def _solver(self, X: Any, weights: Floats) -> tuple[Solver, Frame]:
         """A solver on the training rows' Gram matrix, and how it sees those rows."""
@@ -364,7 +377,9 @@ class BaseSVM(KernelParamsMixin, SavedModel):
             return np.fromiter(list(by_rows(X)), dtype=object, count=count_rows(objects))
         if isinstance(self.kernel_, str) and sparse.issparse(check_rows(X)):
             raise TypeError(_SPARSE_PRECOMPUTED)
-        return validate_rows(self, X, reset=False)
+        X = validate_rows(self, X, reset=False)
+        check_domain(self._program.kernel, X)
+        return X
 
     def _linear_values(self, X: Matrix) -> Floats:
         with single_threaded_blas():

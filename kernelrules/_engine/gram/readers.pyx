@@ -117,7 +117,7 @@ cdef class StoredPanel(Panel):
         cdef const Rows* X = &self.source.rows
         cdef Py_ssize_t lane
         self.count = count
-        self.lanes.unused = WIDTH - count if self.source.exact else 0
+        self.lanes.unused = (WIDTH - count) * (self.source.exact and not X.finish)
         for lane in range(WIDTH):
             self.ids[lane] = ids[min(lane, count - 1)]
         for lane in range(WIDTH if X.norms else 0):

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ..._data.typing import Floats, Indices, Matrix
+from ..tiles.distance import EUCLIDEAN, Distance
 from ..tiles.layout import FEW_FEATURES, Layout, check_range
 from ..tiles.packed_rows import PackedRows
 from ..tiles.profile import Profile
@@ -30,19 +31,25 @@ class Index:
     """
 
     def __init__(
-        self, X: Matrix, bandwidth: Floats, groups: NDArray[np.int32] | None, n_threads: int
+        self,
+        X: Matrix,
+        bandwidth: Floats,
+        groups: NDArray[np.int32] | None,
+        n_threads: int,
+        distance: Distance = EUCLIDEAN,
     ) -> None:
         check_range(X, bandwidth)
         self.bandwidth = bandwidth
         n, d = X.shape
         self._order, self._groups = None, groups
         self._row_orders: dict[bool, Indices] = {}
-        if not sparse.issparse(X) and d <= FEW_FEATURES and n > _LEAF:
+        if not sparse.issparse(X) and d <= FEW_FEATURES and n > _LEAF and not distance.needs_origin:
             self._order = _tree_order(X, bandwidth, _LEAF, groups, n_threads)
-        self.layout = Layout(self.arrange(X), bandwidth)
+        self.layout = Layout(self.arrange(X), bandwidth, distance)
         self._boxes: dict[tuple[bool, bool], NDArray[Any]] = {}
         self._may_sketch = (
             self.layout.method == "products"
+            and self.layout.is_euclidean
             and FEWEST_FEATURES <= d <= MOST_FEATURES
             and n >= _FEWEST_ROWS_TO_SKETCH
         )

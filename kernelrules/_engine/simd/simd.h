@@ -109,6 +109,24 @@ static inline kr_vec kr_scale2(kr_vec x, kr_vec counter) {
 
 #endif
 
+/* The number of bits in which a and b differ. */
+static inline kr_vec kr_count_differences(kr_vec a, kr_vec b) {
+    const kr_word all = ~(kr_word)0;
+    kr_vec count, whole = kr_splat((kr_real)((kr_word)1 << KR_MANTISSA));
+    kr_bits x, y;
+    memcpy(&x, &a, sizeof x);
+    memcpy(&y, &b, sizeof y);
+    x ^= y;
+    x -= (x >> 1) & (all / 3); /* counts in each two bits, then four, then eight */
+    x = (x & (all / 5)) + ((x >> 2) & (all / 5));
+    x = (x + (x >> 4)) & (all / 17);
+    for (int shift = 8; shift < 8 * (int)sizeof(kr_word); shift *= 2) x += x >> shift;
+    memcpy(&y, &whole, sizeof y);
+    x = (x & 127) | y; /* the last bits of 2^KR_MANTISSA count in ones */
+    memcpy(&count, &x, sizeof x);
+    return count - whole;
+}
+
 #ifdef __GNUC__
 #define kr_prefetch __builtin_prefetch
 #else

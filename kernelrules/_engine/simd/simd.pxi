@@ -12,6 +12,7 @@ cdef extern from "simd.h" nogil:
     vec vsqrt "kr_sqrt"(vec a)
     vec where_le "kr_where_le"(vec a, vec b, vec x)
     int any_le "kr_any_le"(vec a, vec b)
+    vec count_differences "kr_count_differences"(vec a, vec b)
     void prefetch "kr_prefetch"(const void* address)
     vec scale2 "kr_scale2"(vec x, vec counter)
 
@@ -20,6 +21,15 @@ cdef extern from "lookup.h" nogil:
         const real* grid, real low, real high, const real* r2, int n, real factor, real* s,
         real* out,
     )
+
+
+cdef inline vec size(vec x) noexcept nogil:
+    return vmax(x, splat(0) - x)
+
+
+cdef inline vec tiny() noexcept nogil:
+    """A floor for a divisor, which makes 0 / 0 zero."""
+    return splat(FLT_MIN if sizeof(real) == 4 else DBL_MIN)
 
 
 cdef inline vec exp_minus(vec t) noexcept nogil:

@@ -1,4 +1,4 @@
-# First stage: a tile of squared distances or dot products.
+# First stage: a tile of squared distances, dot products or similarities.
 
 cdef enum:
     # A block of 6 rows x 2 vectors of sums, with its operands, fills AVX2's 16 registers.
@@ -10,6 +10,27 @@ cdef enum Term:
     PRODUCT
     SQUARE
     SCALED_SQUARE
+    SCALED_SIZE
+    SCALED_LARGEST
+    CHI_SQUARE
+    DIFFERENT_BITS
+
+
+cdef inline vec accumulate(Term term, vec total, vec q, vec x, vec scale) noexcept nogil:
+    cdef vec difference = q - x
+    if term == PRODUCT:
+        return total + q * x
+    if term == DIFFERENT_BITS:
+        return total + count_differences(q, x)
+    if term == CHI_SQUARE:
+        return total + difference * (difference / vmax(q + x, tiny()))
+    if term == SCALED_SIZE:
+        return total + size(difference) * scale
+    if term == SCALED_LARGEST:
+        return vmax(total, size(difference) * scale)
+    if term == SCALED_SQUARE:
+        difference = difference * scale
+    return total + difference * difference
 
 
 cdef inline void add_block(
@@ -17,7 +38,7 @@ cdef inline void add_block(
     Py_ssize_t stop, vec* sums,
 ) noexcept nogil:
     cdef vec block[2 * BLOCK]
-    cdef vec left, right, value, a, b
+    cdef vec left, right, value, scale = splat(1)
     cdef Py_ssize_t k
     cdef int i
     for i in range(2 * BLOCK):
@@ -25,21 +46,17 @@ cdef inline void add_block(
     for k in range(start, stop):
         left = queries[k * ACROSS]
         right = queries[k * ACROSS + 1]
+        if SCALED_SQUARE <= term <= SCALED_LARGEST:
+            scale = splat(scales[k])
         for i in range(BLOCK):
             value = splat(x[i][k])
-            if term == PRODUCT:
-                block[2 * i] += left * value
-                block[2 * i + 1] += right * value
-            else:
-                a = left - value
-                b = right - value
-                if term == SCALED_SQUARE:
-                    a = a * splat(scales[k])
-                    b = b * splat(scales[k])
-                block[2 * i] += a * a
-                block[2 * i + 1] += b * b
+            block[2 * i] = accumulate(term, block[2 * i], left, value, scale)
+            block[2 * i + 1] = accumulate(term, block[2 * i + 1], right, value, scale)
     for i in range(2 * BLOCK):
-        sums[i] = block[i] if start == 0 else sums[i] + block[i]
+        if start == 0:
+            sums[i] = block[i]
+        else:
+            sums[i] = vmax(sums[i], block[i]) if term == SCALED_LARGEST else sums[i] + block[i]
 
 
 cdef inline vec from_product(vec product, vec query_norms, real row_norm) noexcept nogil:
@@ -97,16 +114,28 @@ cdef inline void fill_dense(
 cdef void differences(
     const Lanes* lanes, const Rows* X, const Py_ssize_t* rows, Py_ssize_t n, void* tile
 ) noexcept nogil:
-    if X.scales == NULL:
+    if X.measure == SQUARES and X.scales == NULL:
         fill_dense(SQUARE, lanes, X, rows, n, <vec*> tile)
-    else:
+    elif X.measure == SQUARES:
         fill_dense(SCALED_SQUARE, lanes, X, rows, n, <vec*> tile)
+    elif sizeof(real) == 4:  # The other measures' dense rows are never packed in float32.
+        return
+    elif X.measure == ABSOLUTE:
+        fill_dense(SCALED_SIZE, lanes, X, rows, n, <vec*> tile)
+    elif X.measure == LARGEST:
+        fill_dense(SCALED_LARGEST, lanes, X, rows, n, <vec*> tile)
+    elif X.measure == CHI2:
+        fill_dense(CHI_SQUARE, lanes, X, rows, n, <vec*> tile)
+    else:
+        fill_dense(DIFFERENT_BITS, lanes, X, rows, n, <vec*> tile)
+    finish(lanes, X, rows, n, <vec*> tile)
 
 
 cdef void products(
     const Lanes* lanes, const Rows* X, const Py_ssize_t* rows, Py_ssize_t n, void* tile
 ) noexcept nogil:
     fill_dense(PRODUCT, lanes, X, rows, n, <vec*> tile)
+    finish(lanes, X, rows, n, <vec*> tile)
 
 
 cdef inline void add_entry(
@@ -146,6 +175,26 @@ cdef inline void fill_sparse(
             )
 
 
+cdef inline void fill_from_origin(
+    Term term, const Lanes* lanes, const Rows* X, Py_ssize_t row, const vec* query_norms, vec* out
+) noexcept nogil:
+    """A query's distance from the origin, put right in each feature that a sparse row stores."""
+    cdef vec sums[ACROSS]
+    cdef const vec* q
+    cdef vec x
+    cdef Py_ssize_t p
+    cdef int v
+    for v in range(ACROSS):
+        sums[v] = query_norms[v]
+    for p in range(X.starts[row], X.starts[row + 1]):
+        q = <const vec*> lanes.values + <Py_ssize_t> lanes.slots[X.features[p]] * ACROSS
+        x = splat((<const real*> X.values)[p])
+        for v in range(ACROSS):
+            sums[v] += accumulate(term, splat(0) - size(q[v]), q[v], x, splat(1))
+    for v in range(ACROSS):
+        out[v] = vmax(sums[v], splat(0))
+
+
 cdef void sparse_products(
     const Lanes* lanes, const Rows* X, const Py_ssize_t* rows, Py_ssize_t n, void* tile
 ) noexcept nogil:
@@ -153,6 +202,12 @@ cdef void sparse_products(
     cdef Py_ssize_t ahead, j = 0
     cdef int i, height = CHAINS // ACROSS
     narrow(lanes.norms, query_norms)
+    while X.measure == ABSOLUTE and j < n:
+        fill_from_origin(SCALED_SIZE, lanes, X, rows[j], query_norms, <vec*> tile + j * ACROSS)
+        j += 1
+    while X.measure == CHI2 and j < n:
+        fill_from_origin(CHI_SQUARE, lanes, X, rows[j], query_norms, <vec*> tile + j * ACROSS)
+        j += 1
     while height > 1 and j + height <= n:
         for i in range(height):
             ahead = X.starts[rows[min(j + 4 * height + i, n - 1)]]
@@ -163,6 +218,7 @@ cdef void sparse_products(
     while j < n:
         fill_sparse(1, lanes, X, rows + j, query_norms, <vec*> tile + j * ACROSS)
         j += 1
+    finish(lanes, X, rows, n, <vec*> tile)
 
 
 cdef void box_distances(
@@ -181,9 +237,13 @@ cdef void box_distances(
         for v in range(ACROSS):
             query = (<const vec*> lanes.values)[k * ACROSS + v]
             gap = (query - vmin(vmax(query, splat(corner[k])), splat(corner[X.d + k]))) * scale
-            sums[v] += gap * gap
+            if X.measure == SQUARES:
+                sums[v] += gap * gap
+            else:
+                sums[v] = vmax(sums[v], size(gap)) if X.measure == LARGEST else sums[v] + size(gap)
     for v in range(ACROSS):
         sums[v] = sums[v] * splat(X.factor)
+    finish(lanes, X, NULL, 1, sums)
     widen(sums, out)
 
 

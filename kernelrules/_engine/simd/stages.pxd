@@ -32,14 +32,36 @@ cdef enum Formula:
     MATERN52
     NEAREST  # 1 at the nearest rows, else 0: the limit of a narrow Gaussian
 
+# What is added up over the features, and what is then made of that total, s. N is the two rows'
+# own totals from the origin, added.
+cdef enum Measure:
+    SQUARES
+    ABSOLUTE
+    LARGEST     # not added: the largest absolute difference
+    CHI2        # (q - x)^2 / (q + x)
+    BITS        # each value holds 52 features of 0 and 1
+
+cdef enum Finish:
+    PLAIN
+    SQUARED     # s^2
+    COSINE      # (scale * s / 2)^2, between unit rows
+    ARC         # (scale * angle)^2, between unit rows
+    # These need N.
+    JACCARD     # (scale * 2s / (N + s))^2
+    RATIO       # (N - s) / (N + s): a similarity
+    OVERLAP     # (N - s) / 2: a similarity
+
 ctypedef struct Rows:
+    Measure measure
+    Finish finish
+    double scale
     Py_ssize_t d
     const void* values
-    const void* norms           # squared; NULL asks for plain dot products
+    const void* norms           # from the origin; NULL asks for plain dot products
     const Py_ssize_t* starts    # sparse rows, as in CSR
     const int32_t* features
     const void* scales          # differences only: one for each feature, or NULL
-    double factor               # differences only: multiplies the sum of squares
+    double factor               # differences only: multiplies the total
 
 ctypedef struct Lanes:
     void* values                # d x WIDTH; with sparse rows, one row for each slot

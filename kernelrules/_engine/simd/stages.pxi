@@ -2,13 +2,14 @@
 
 from cpython.pycapsule cimport PyCapsule_New
 from cpython.pyport cimport PY_SSIZE_T_MAX
-from libc.float cimport DBL_MAX, FLT_MAX
-from libc.math cimport INFINITY
+from libc.float cimport DBL_MAX, DBL_MIN, FLT_MAX, FLT_MIN
+from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t, uint32_t
 
 from kernelrules._engine.simd.stages cimport *
 
 include "simd.pxi"
+include "finish_stages.pxi"
 include "source_stages.pxi"
 include "profile_stages.pxi"
 include "reduction_stages.pxi"

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from ..._data.typing import Floats, Matrix
+from .distance import EUCLIDEAN, Distance
 from .packed_rows import PackedRows
 from .row_view import RowView
 
@@ -19,7 +20,7 @@ _CENTRE_SAMPLE = 127
 _WIDEST_RANGE = 1e140
 
 
-def _centre(X: Matrix) -> tuple[Floats, float]:
+def _centre(X: Matrix, at_origin: bool) -> tuple[Floats, float]:
     """Each feature's median, and the share of values that differ from it, from a sample.
 
     Outliers do not move a median, and one-hot columns are zero at it however they are scaled.
@@ -29,7 +30,7 @@ def _centre(X: Matrix) -> tuple[Floats, float]:
     if sparse.issparse(X):
         full = np.flatnonzero(2 * np.bincount(sample.indices, minlength=len(full)) > len(picks))
         sample = sample[:, full].toarray()
-    centre[full] = np.sort(sample.T, axis=1)[:, len(picks) // 2]
+    centre[full] = 0 if at_origin else np.sort(sample.T, axis=1)[:, len(picks) // 2]
     return centre, np.count_nonzero(sample != centre[full]) / max(1, sample.size)
 
 
@@ -53,29 +54,38 @@ def check_range(X: Matrix, bandwidth: Floats) -> None:
 class Layout:
     """Rows at one bandwidth. Each source is made when it is first asked for."""
 
-    #: Whether tiles hold plain squared Euclidean distances between the rows as they are.
-    is_euclidean = True
-
-    def __init__(self, X: Matrix, bandwidth: float | Floats) -> None:
-        self.view = RowView(X)
+    def __init__(
+        self, X: Matrix, bandwidth: float | Floats, distance: Distance = EUCLIDEAN
+    ) -> None:
+        self.view, self.distance, self.is_euclidean = RowView(X), distance, distance == EUCLIDEAN
         self.bandwidth = np.array(np.broadcast_to(bandwidth, X.shape[1]), dtype=np.float64)
-        self.centre, density = _centre(X)
-        if sparse.issparse(X):
+        self.centre, density = _centre(X, distance.needs_origin)
+        # Only squares come from a product. Few features are packed only where float32 has a bound.
+        squares = distance.measure == "squares"
+        packs = squares and distance.finish in (None, "cosine")
+        if distance.measure in ("largest", "bits"):
+            self.method = "exact"
+        elif sparse.issparse(X) or (X.shape[1] > FEW_FEATURES and density < _SPARSE_DENSITY):
             self.method = "sparse products"
         elif X.shape[1] <= FEW_FEATURES:
-            self.method = "differences"
+            self.method = "differences" if packs else "exact"
         else:
-            self.method = "sparse products" if density < _SPARSE_DENSITY else "products"
-        self.exact = PackedRows(self.view, "exact", self.bandwidth)
-        self._sources = {("differences", False): self.exact}
+            self.method = "products" if squares else "exact"
+        self._sources: dict[tuple[str, bool], PackedRows] = {}
         #: A method that is quicker than ``method``, and loses more digits.
         self.fast_method = (
             "products" if self.method == "differences" and X.shape[1] >= _PRODUCTS_PAY else None
         )
 
+    @property
+    def exact(self) -> PackedRows:
+        return self.source(False, 1, "exact")
+
     def source(self, float32: bool, n_threads: int = 1, method: str | None = None) -> PackedRows:
-        """The source in float32 (``float32``) or float64, which may be the exact one."""
+        """The source in float32 or float64. Either may turn out to be the exact one."""
         key = method or self.method, float32
+        if key[0] == "exact" or key == ("differences", False):
+            key = "exact", False
         # No lock, which a fork could catch held: at worst two threads make the same source.
         if key not in self._sources:
             self._sources[key] = self.source_of(self.view, *key, n_threads)
@@ -84,5 +94,11 @@ class Layout:
     def source_of(self, view: RowView, method: str, float32: bool, n_threads: int) -> PackedRows:
         """Any rows, centred and scaled as these are."""
         return PackedRows(
-            view, method, self.bandwidth, self.centre, float32=float32, n_threads=n_threads
+            view,
+            method,
+            self.bandwidth,
+            self.centre,
+            float32=float32,
+            n_threads=n_threads,
+            distance=self.distance,
         )

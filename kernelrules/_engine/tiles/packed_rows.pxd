@@ -18,7 +18,10 @@ cdef class PackedRows:
     # A computed squared distance r2 is within fixed + relative * r2 of the true one, where
     # fixed = by_norm * |q| + by_square * |q|^2 and relative = by_norm * |q| + rounding.
     cdef double by_norm, by_square, rounding
+    cdef double width  # of a distance that is finished from a total in the rows' own units
 
+    cdef (double, double) error_bounds(self, double norm) noexcept nogil
+    cdef double norm(self, RowView X, Py_ssize_t i) noexcept nogil
     cdef Py_ssize_t transform(
         self, RowView X, Py_ssize_t i, int32_t* features, double* out
     ) noexcept nogil
@@ -37,6 +40,7 @@ cdef class Panel:
     cdef double fixed_error[WIDTH]
     cdef double relative_error[WIDTH]
     cdef double* buffer
+    cdef double* sums
     cdef int32_t* features
     cdef int32_t* slot_features
     cdef Py_ssize_t n_slots
@@ -44,6 +48,7 @@ cdef class Panel:
     cdef void load(self, const Py_ssize_t* ids, Py_ssize_t count) noexcept nogil
     cdef void fill(self, const Py_ssize_t* rows, Py_ssize_t n, void* tile) noexcept nogil
     cdef double distance(self, Py_ssize_t lane, Py_ssize_t row) noexcept nogil
+    cdef double total(self, Py_ssize_t lane, Py_ssize_t row) noexcept nogil
     cdef void repair_edge(
         self, const Py_ssize_t* rows, Py_ssize_t n, void* tile, double edge
     ) noexcept nogil

@@ -3,6 +3,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from ..._data.typing import Floats
+from .distance import Distance
 from .row_view import RowView
 
 class PackedRows:
@@ -22,6 +23,7 @@ class PackedRows:
         float32: bool = False,
         dot: bool = False,
         n_threads: int = 1,
+        distance: Distance = ...,
     ) -> None: ...
     def errors(self, queries: RowView, n_threads: int = 1) -> tuple[Floats, Floats]: ...
 

@@ -10,20 +10,27 @@ method                    a tile holds
 ========================  ============================================================
 
 All but the first lose digits far from the centre. Each query comes with a bound on that loss.
+
+A `Distance` puts another measure in place of the squares, and may finish the totals as another
+metric's squared distances. Such dense rows take the exact method, and sparse ones the last.
 """
 
 import numpy as np
 from scipy import sparse
 
 from .. import isa
+from .distance import EUCLIDEAN
 from ..._parallel.threads import run_blocks
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.math cimport INFINITY, sqrt
-from libc.stdint cimport int32_t, uintptr_t
-from libc.string cimport memset
+from libc.math cimport INFINITY, asin, fabs, sqrt
+from libc.stdint cimport int32_t, uint64_t, uintptr_t
+from libc.string cimport memcpy, memset
 
-from kernelrules._engine.simd.stages cimport DEPTH, WIDTH, Stages
+from kernelrules._engine.simd.stages cimport (
+    ABSOLUTE, ARC, BITS, CHI2, COSINE, DEPTH, JACCARD, LARGEST, OVERLAP, PLAIN, RATIO, SQUARED,
+    SQUARES, WIDTH, Measure, Rows, Stages,
+)
 from kernelrules._engine.tiles.row_view cimport RowView, aligned, sum_of_squares
 
 # Float32 coordinates are cut off here, so that their squares stay finite.
@@ -31,6 +38,14 @@ cdef double LARGEST_FLOAT32 = 1e15
 # A float64 distance is recomputed when its error bound is more than this share of it.
 cdef double CLOSE = 2.0 ** -36
 cdef Py_ssize_t VALUES_PER_BLOCK = 1 << 18
+
+MEASURES = {
+    "squares": SQUARES, "absolute": ABSOLUTE, "largest": LARGEST, "chi2": CHI2, "bits": BITS
+}
+FINISHES = {
+    None: PLAIN, "squared": SQUARED, "cosine": COSINE, "arc": ARC, "jaccard": JACCARD,
+    "ratio": RATIO, "overlap": OVERLAP,
+}
 
 
 cdef const Stages* current_stages(bint float32) except NULL:
@@ -41,15 +56,39 @@ cdef void* address(array):
     return <void*> <uintptr_t> array.ctypes.data
 
 
+cdef double from_origin(Measure measure, const double* x, Py_ssize_t n) noexcept nogil:
+    cdef double total = 0
+    cdef Py_ssize_t k
+    if measure == SQUARES:
+        return sum_of_squares(x, n)
+    for k in range(n):
+        if measure == BITS:
+            total += different_bits(x[k], 2.0 ** 52)
+        else:
+            total = max(total, fabs(x[k])) if measure == LARGEST else total + fabs(x[k])
+    return total
+
+
+cdef inline int different_bits(double a, double b) noexcept nogil:
+    cdef uint64_t x, y
+    cdef int count = 0
+    memcpy(&x, &a, sizeof(x))
+    memcpy(&y, &b, sizeof(y))
+    x ^= y
+    while x:
+        x, count = x & (x - 1), count + 1
+    return count
+
+
 cdef class PackedRows:
-    """Rows of `view`, as (x - centre) / bandwidth in float32 (`float32`) or float64.
+    """Rows of `view`, as (x - centre) / bandwidth in float32 or float64.
 
     With `dot`, the two product methods give q.x in place of a distance.
     """
 
     def __init__(
         self, RowView view, str method, bandwidth, centre=None, *, bint float32=False,
-        bint dot=False, n_threads=1,
+        bint dot=False, n_threads=1, distance=EUCLIDEAN,
     ):
         cdef double unit = 2.0 ** -24 if float32 else 2.0 ** -53
         cdef Py_ssize_t d = view.d, depth = min(d, DEPTH) + d // DEPTH
@@ -62,13 +101,10 @@ cdef class PackedRows:
         self.rows.d, self.rows.factor = d, 1
         self.fill = self.stages.differences
         self.rounding = (depth + 32) * unit
+        self.rows.measure, self.rows.finish = MEASURES[distance.measure], FINISHES[distance.finish]
+        self.width, self.rows.scale = distance.width, 1 / distance.width
         if self.exact:
-            if not view.is_sparse:
-                self.rows.values = &view.dense[0, 0]
-            if self.one_bandwidth:
-                self.rows.factor = 1 / (self.bandwidth[0] * self.bandwidth[0])
-            else:
-                self.rows.scales = &self.scales[0]
+            self._use_in_place()
             return
 
         centre = np.zeros((1, d)) if centre is None else np.reshape(centre, (1, d))
@@ -101,16 +137,58 @@ cdef class PackedRows:
             self.rounding = 2 * (depth + rest) * unit
             self.by_square = (2.5 * depth + 8 * rest) * unit
 
+    def _use_in_place(self):
+        cdef double[::1] norms
+        cdef double h = self.bandwidth[0]
+        cdef Py_ssize_t i
+        self.arrays = {}
+        if not self.view.is_sparse:
+            self.rows.values = &self.view.dense[0, 0]
+        if not self.one_bandwidth:
+            self.rows.scales = &self.scales[0]
+        elif self.rows.measure == SQUARES:
+            self.rows.factor = 1 / (h * h)
+        else:
+            self.arrays["ones"] = np.ones(self.view.d)
+            self.rows.scales, self.rows.factor = address(self.arrays["ones"]), 1 / h
+        if self.rows.finish >= JACCARD:
+            norms = self.arrays["norms"] = np.empty(self.view.n)
+            self.rows.norms = &norms[0]
+            with nogil:
+                for i in range(self.view.n):
+                    norms[i] = self.norm(self.view, i)
+
+    cdef double norm(self, RowView X, Py_ssize_t i) noexcept nogil:
+        """A row's total from the origin, as it was given."""
+        if not X.is_sparse:
+            return from_origin(self.rows.measure, &X.dense[i, 0], X.d)
+        cdef Py_ssize_t n = X.starts[i + 1] - X.starts[i]
+        return from_origin(self.rows.measure, &X.values[X.starts[i]], n) if n else 0
+
+    cdef (double, double) error_bounds(self, double norm) noexcept nogil:
+        """(fixed, relative), for a query with this total from the centre."""
+        cdef double linear = self.by_norm * sqrt(norm)
+        cdef double fixed = linear + self.by_square * norm, relative = linear + self.rounding
+        if self.rows.finish == PLAIN:
+            return fixed, relative
+        # A distance r errs by at most this, so its square by that times 2r <= 1 + r^2. The floor
+        # keeps a scale that float32 cannot hold away from it.
+        fixed = (fixed + 1e-20 * self.float32) * self.rows.scale
+        fixed *= 0.5 if self.rows.finish == COSINE else 2 if self.rows.finish == JACCARD else 1
+        return fixed * (1 + fixed), 2.1 * relative + 6 * self.rounding + 1.1 * fixed
+
     def errors(self, RowView queries, n_threads=1):
         """(fixed, relative): a query's squared distances are within fixed + relative * r2."""
-        if self.exact:
-            return np.zeros(queries.n), np.full(queries.n, self.rounding)
-        squares = self._scan(queries, n_threads)
-        linear = self.by_norm * np.sqrt(squares)
-        return linear + self.by_square * squares, linear + self.rounding
+        found = np.zeros(queries.n) if self.exact else self._scan(queries, n_threads)
+        cdef const double[::1] norms = found
+        cdef double[::1] fixed = np.empty(queries.n), relative = np.empty(queries.n)
+        cdef Py_ssize_t i
+        for i in range(queries.n):
+            fixed[i], relative[i] = self.error_bounds(norms[i])
+        return fixed.base, relative.base
 
     def _scan(self, RowView X, n_threads, bint counts=False, bint prepare=False):
-        """Each row's squared norm or count of non-zeros, or else store the rows."""
+        """Each row's total from the centre or count of non-zeros, or else store the rows."""
         cdef Py_ssize_t room = X.longest + self.centre.longest + 1
         cdef Py_ssize_t step = VALUES_PER_BLOCK // room + 1
         cdef double[::1] found = np.empty(X.n)
@@ -126,7 +204,7 @@ cdef class PackedRows:
                     for i in range(start, stop):
                         count = self.transform(X, i, &features[0], &buffer[0])
                         found[i] = count if counts else min(
-                            sum_of_squares(&buffer[0], count), 1e300
+                            from_origin(self.rows.measure, &buffer[0], count), 1e300
                         )
 
         run_blocks(scan, (X.n + step - 1) // step, n_threads)
@@ -136,7 +214,7 @@ cdef class PackedRows:
         self, RowView X, Py_ssize_t i, int32_t* features, double* out
     ) noexcept nogil:
         """A row centred and scaled: all d values, or the non-zero ones for sparse products."""
-        cdef Py_ssize_t k, kept = 0, count = X.differences(i, self.centre, 0, features, out)
+        cdef Py_ssize_t k, kept = 0, count = X.combine(i, -1, self.centre, 0, features, out)
         cdef const double* scales = &self.scales[0]
         cdef double limit = LARGEST_FLOAT32 if self.float32 else INFINITY
         cdef bint listed = X.is_sparse
@@ -161,7 +239,7 @@ cdef class PackedRows:
         for i in range(start, stop):
             count = self.transform(self.view, i, features, buffer)
             first = self.rows.starts[i] if self.packs_sparse else i * count
-            put(<void*> self.rows.norms, i, sum_of_squares(buffer, count), float32)
+            put(<void*> self.rows.norms, i, from_origin(self.rows.measure, buffer, count), float32)
             for k in range(count):
                 put(values, first + k, buffer[k], float32)
             if self.packs_sparse:
@@ -181,6 +259,7 @@ cdef class Panel:
         cdef Py_ssize_t room = queries.longest + max(source.view.longest, extra) + 1
         self.source, self.queries, self.memory = source, queries, []
         self.buffer = <double*> aligned(self.memory, room * sizeof(double))
+        self.sums = <double*> aligned(self.memory, room * sizeof(double))
         self.features = <int32_t*> aligned(self.memory, room * sizeof(int32_t))
         if source.packs_sparse:
             n_rows = 1 + min(d, WIDTH * queries.longest + extra)
@@ -193,9 +272,9 @@ cdef class Panel:
         cdef Py_ssize_t lane, k, slot, size = 0
         cdef const double* row = self.buffer
         cdef bint float32 = self.source.float32, slotted = self.source.packs_sparse
-        cdef double square = 0, linear
+        cdef double norm = 0
         self.count = count
-        self.lanes.unused = WIDTH - count if self.source.exact else 0
+        self.lanes.unused = (WIDTH - count) * (self.source.exact and not self.source.rows.finish)
         if slotted:
             for slot in range(1, self.n_slots + 1):
                 self.lanes.slots[self.slot_features[slot]] = 0
@@ -205,9 +284,11 @@ cdef class Panel:
             self.ids[lane] = ids[min(lane, count - 1)]
             if lane < count and not self.source.exact:
                 size = self.source.transform(self.queries, ids[lane], self.features, self.buffer)
-                square = sum_of_squares(self.buffer, size)
+                norm = from_origin(self.source.rows.measure, self.buffer, size)
             elif lane < count and not self.queries.is_sparse:
                 size, row = self.queries.d, &self.queries.dense[ids[lane], 0]
+            if lane < count and self.source.exact and self.source.rows.finish >= JACCARD:
+                norm = self.source.norm(self.queries, ids[lane])
             for k in range(size):
                 slot = k
                 if slotted:
@@ -218,10 +299,8 @@ cdef class Panel:
                         self.lanes.slots[self.features[k]] = <int32_t> slot
                         self.slot_features[slot] = self.features[k]
                 put(self.lanes.values, slot * WIDTH + lane, row[k], float32)
-            linear = self.source.by_norm * sqrt(square)
-            self.lanes.norms[lane] = square
-            self.fixed_error[lane] = linear + self.source.by_square * square
-            self.relative_error[lane] = linear + self.source.rounding
+            self.lanes.norms[lane] = norm
+            self.fixed_error[lane], self.relative_error[lane] = self.source.error_bounds(norm)
 
     cdef void fill(self, const Py_ssize_t* rows, Py_ssize_t n, void* tile) noexcept nogil:
         cdef Py_ssize_t j, lane
@@ -235,16 +314,54 @@ cdef class Panel:
             out += WIDTH
 
     cdef double distance(self, Py_ssize_t lane, Py_ssize_t row) noexcept nogil:
-        """The squared distance that defines the rule: sum((q - x)^2) / h^2 in float64."""
+        """The squared distance that defines the rule, such as sum((q - x)^2) / h^2, in float64."""
+        cdef const Rows* X = &self.source.rows
+        cdef double both, s = self.total(lane, row)
+        cdef Py_ssize_t size
+        if X.finish == PLAIN:
+            return s
+        if X.finish >= JACCARD:
+            both = self.lanes.norms[lane] + get(X.norms, row, self.source.float32)
+            if X.finish == OVERLAP:
+                return max(both - s, 0.0) / 2
+            s = 2 * s / (both + s) if s else 0
+            if X.finish == RATIO:
+                return 1 - s
+        elif X.finish == ARC:
+            s = 2 * asin(min(sqrt(s) / 2, 1.0))
+        elif X.finish == COSINE and s > 1:  # From q.x, so that rows at right angles are exactly 1.
+            size = self.queries.combine(
+                self.ids[lane], 1, self.source.view, row, self.features, self.sums
+            )
+            s = 1 - (sum_of_squares(self.sums, size) - s) / 4
+        elif X.finish == COSINE:
+            s /= 2
+        s = s / self.source.width
+        return s * s
+
+    cdef double total(self, Py_ssize_t lane, Py_ssize_t row) noexcept nogil:
+        """The measure between a query and a row, in their bandwidths."""
         cdef const double* h = &self.source.bandwidth[0]
-        cdef Py_ssize_t k, size = self.queries.differences(
-            self.ids[lane], self.source.view, row, self.features, self.buffer
-        )
+        cdef Measure measure = self.source.rows.measure
+        cdef Py_ssize_t k, size, query = self.ids[lane]
+        cdef double total = 0
+        if measure == BITS:
+            for k in range(self.queries.d):
+                total += different_bits(
+                    self.queries.dense[query, k], self.source.view.dense[row, k]
+                )
+            return total / h[0]
+        size = self.queries.combine(query, -1, self.source.view, row, self.features, self.buffer)
+        if measure == CHI2:
+            self.queries.combine(query, 1, self.source.view, row, self.features, self.sums)
+            for k in range(size):
+                self.buffer[k] *= self.buffer[k] / self.sums[k] if self.sums[k] else 0
         if self.source.one_bandwidth:
-            return sum_of_squares(self.buffer, size) / (h[0] * h[0])
+            total = from_origin(measure, self.buffer, size)
+            return total / (h[0] * h[0] if measure == SQUARES else h[0])
         for k in range(size):
             self.buffer[k] /= h[self.features[k] if self.queries.is_sparse else k]
-        return sum_of_squares(self.buffer, size)
+        return from_origin(measure, self.buffer, size)
 
     cdef void repair_edge(
         self, const Py_ssize_t* rows, Py_ssize_t n, void* tile, double edge

@@ -11,8 +11,8 @@ cdef class RowView:
     cdef const Py_ssize_t[::1] starts
 
     cdef const double* row(self, Py_ssize_t i, double* buffer) noexcept nogil
-    cdef Py_ssize_t differences(
-        self, Py_ssize_t i, RowView other, Py_ssize_t j, int32_t* features, double* out
+    cdef Py_ssize_t combine(
+        self, Py_ssize_t i, double sign, RowView other, Py_ssize_t j, int32_t* features, double* out
     ) noexcept nogil
 
 

@@ -35,10 +35,10 @@ cdef class RowView:
             buffer[self.features[p]] = self.values[p]
         return buffer
 
-    cdef Py_ssize_t differences(
-        self, Py_ssize_t i, RowView other, Py_ssize_t j, int32_t* features, double* out
+    cdef Py_ssize_t combine(
+        self, Py_ssize_t i, double sign, RowView other, Py_ssize_t j, int32_t* features, double* out
     ) noexcept nogil:
-        """Row i less row j of a table of the same kind, and how many values that takes.
+        """Row i plus ``sign`` times row j of a view of the same kind. Returns the values' count.
 
         Dense rows give all d. Sparse rows give those that either stores, with their `features`.
         """
@@ -49,7 +49,7 @@ cdef class RowView:
         if not self.is_sparse:
             mine, theirs = &self.dense[i, 0], &other.dense[j, 0]
             for k in range(self.d):
-                out[k] = mine[k] - theirs[k]
+                out[k] = mine[k] + sign * theirs[k]
             return self.d
         p, p_end = self.starts[i], self.starts[i + 1]
         q, q_end = other.starts[j], other.starts[j + 1]
@@ -62,7 +62,7 @@ cdef class RowView:
                 feature = other.features[q]
                 out[count] = 0
             if q < q_end and other.features[q] == feature:
-                out[count] -= other.values[q]
+                out[count] += sign * other.values[q]
                 q += 1
             features[count] = feature
             count += 1

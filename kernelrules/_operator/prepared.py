@@ -1,0 +1,84 @@
+"""An operator's rows in the forms that the engine takes, each made when it is first asked for."""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from .._data.sparsity import are_binary
+from .._data.typing import Floats, Matrix
+from .._engine.pruning.index import Index
+from .._engine.tiles.distance import Distance, as_bits
+from .._engine.tiles.layout import Layout, check_range
+from .metrics import Metric
+
+#: Counting bits costs the same for a 0 as for a 1, so below this density a sparse sum is quicker.
+_BITS_DENSITY = 0.2
+#: Fewer features than this are no quicker in a word than side by side.
+_FEWEST_BITS = 12
+_DENSITY_SAMPLE = 256
+
+
+class PreparedRows:
+    """Rows under a metric, at its ``widths``. `index` keeps each of the ``groups`` together."""
+
+    def __init__(
+        self, rows: Matrix, metric: Metric, widths: float | Floats, groups: NDArray[np.int32] | None
+    ) -> None:
+        self.rows, self.metric, self.widths, self._groups = rows, metric, widths, groups
+        self._layouts: dict[tuple[bool, bool], Layout] = {}
+        self._index: Index | None = None
+
+    def serves(self, metric: Metric, widths: float | Floats) -> bool:
+        return metric == self.metric and np.array_equal(widths, self.widths)
+
+    def index(self, X: Matrix | None, n_threads: int) -> tuple[Index, Matrix]:
+        """The rows in the order of a sweep that skips, and the queries X in their form."""
+        bits = self.metric.finish == "jaccard" and self._suit_bits
+        if self._index is None:
+            rows, widths, distance = self._form(self.rows, False, bits, False)
+            self._index = Index(rows, widths, self._groups, n_threads, distance)
+        return self._index, X if X is None else self._queries(X, bits, False)
+
+    def layout(self, X: Matrix | None = None) -> tuple[Layout, Matrix]:
+        """The rows in their own order, and the queries X in their form."""
+        bits = self._counts_bits and (X is None or are_binary(X))
+        as_sparse = not bits and (sparse.issparse(X) or sparse.issparse(self.rows))
+        if (bits, as_sparse) not in self._layouts:
+            rows, widths, distance = self._form(self.rows, False, bits, as_sparse)
+            check_range(rows, widths)
+            self._layouts[bits, as_sparse] = Layout(rows, widths, distance)
+        return self._layouts[bits, as_sparse], X if X is None else self._queries(X, bits, as_sparse)
+
+    @cached_property
+    def _suit_bits(self) -> bool:
+        n, d = self.rows.shape
+        sample = self.rows[:: 1 + n // _DENSITY_SAMPLE]
+        return bool(
+            d >= _FEWEST_BITS and (sample != 0).sum() >= _BITS_DENSITY * d * sample.shape[0]
+        )
+
+    @cached_property
+    def _counts_bits(self) -> bool:
+        """On rows of 0 and 1, a similarity's measure is the count of the bits that differ."""
+        return self.metric.name == "similarity" and self._suit_bits and are_binary(self.rows)
+
+    def _queries(self, X: Matrix, bits: bool, as_sparse: bool) -> Matrix:
+        X, widths, _ = self._form(X, True, bits, as_sparse)
+        check_range(X, widths)
+        return X
+
+    def _form(
+        self, X: Matrix, are_queries: bool, bits: bool, as_sparse: bool
+    ) -> tuple[Matrix, Floats, Distance]:
+        metric, first = self.metric, float(np.ravel(self.widths)[0])
+        if bits:
+            X = as_bits(X)
+        elif metric.finish == "jaccard":
+            X = (X != 0).astype(np.float64)
+        X = metric.mapped(sparse.csr_array(X) if as_sparse else X, self.rows, are_queries)
+        distance = Distance("bits" if bits else metric.measure, metric.finish)
+        if metric.one_width:
+            return X, np.ones(X.shape[1]), distance._replace(width=first)
+        return X, np.broadcast_to(first if bits else self.widths, X.shape[1]), distance
