@@ -5,14 +5,14 @@ central difference would. So a cusp, such as that of exp(-r) at a training row, 
 """
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any, NoReturn
 
 import numpy as np
 
 from .._data.memory_guard import check_fits_in_memory
 from .._data.sparsity import dense
-from .._data.typing import Floats, Matrix
+from .._data.typing import Floats, Indices, Matrix
 from .._formulas.derivatives import first_jump, with_derivative
 from .._formulas.expression import Expression
 from .._formulas.tracing import Untraceable
@@ -78,9 +78,11 @@ def differentiate(kernel: Kernel, bandwidth: float | Floats, whole: Kernel | Non
     program, whole = describe(kernel), whole or kernel
     widths = bandwidth * program.width
     if program.pairing is Pairing.DISTANCE:
-        slopes = _of_distance(partial(with_derivative, _formula(program, whole)), widths)
-    elif program.pairing is Pairing.DOT:
+        slopes = _of_stretched(program, _formula(program, whole), widths)
+    elif program.pairing is Pairing.DOT and program.facts.formula != "cosine":
         slopes = _of_dots(program)
+    elif getattr(program.inner, "_sees_features", False):
+        slopes = _on_features(program.inner, widths, whole)
     elif hasattr(program.inner, "_join"):
         first, second = (differentiate(part, widths, whole) for part in program.inner._parts())
         slopes = _joined(first, second, program.inner._join)
@@ -146,6 +148,31 @@ def _of_distance(profile: Callable[[Floats], tuple[Floats, Floats]], widths: Any
         offsets *= np.where(r > 0, rates / r, 0)
         offsets *= inverse
         return values, offsets
+
+    return slopes
+
+
+def _of_stretched(program: Program, expression: Expression, widths: Any) -> Slopes:
+    profile = partial(with_derivative, expression)
+    return lambda X, Y: _of_distance(profile, widths * program.stretch(len(Y)))(X, Y)
+
+
+def _on_features(kernel: Any, widths: Any, whole: Kernel) -> Slopes:
+    """Of a kernel on some of the columns, or with a width for each."""
+    differentiate(kernel.kernel, 1.0, whole)
+
+    @cache
+    def of_part(n_features: int) -> tuple[Indices, Slopes]:
+        numbers = np.arange(float(n_features))[None]
+        places, _, own = kernel._handed_down(numbers, numbers, widths)
+        return places[0].astype(np.intp), differentiate(kernel.kernel, own, whole)
+
+    def slopes(X: Floats, Y: Floats) -> tuple[Floats, Floats]:
+        places, inner = of_part(len(Y))
+        values, rates = inner(X[:, places], Y[places])
+        derivatives = np.zeros((len(X), *Y.shape))
+        derivatives[:, places] = rates
+        return kernel._joined(values), kernel._joined(derivatives)
 
     return slopes
 

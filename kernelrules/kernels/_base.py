@@ -230,8 +230,9 @@ class Kernel(ABC):
         return False
 
     def _stretch(self, n_features: int) -> Floats:
-        """Each feature's own factor on the width, which is infinite if it is not used."""
-        return np.ones(n_features)
+        """Each feature's own factor on the width, which is infinite if no window uses it."""
+        is_window = self._pairing in (Pairing.DISTANCE, Pairing.OFFSET)
+        return np.full(n_features, 1.0 if is_window else np.inf)
 
     def _terms(self) -> list[Kernel]:
         """Kernels that add up to this one."""

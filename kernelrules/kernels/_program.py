@@ -70,6 +70,11 @@ class Program(NamedTuple):
         """Each feature's own factor on a radial ``inner``'s width; infinite if it is not used."""
         return self.kernel._stretch(n_features) if self.is_stretched else 1.0
 
+    def window_units(self, n_features: int) -> Floats | None:
+        """`stretch`, for all the windows in it together. None if they take X as it is."""
+        apart = self.has_width and self.kernel._tells_features_apart()
+        return self.kernel._stretch(n_features) if apart else None
+
     @property
     def is_stretched(self) -> bool:
         return self.pairing is Pairing.DISTANCE and Pairing.VECTORS in self.inputs

@@ -34,7 +34,7 @@ def _total(term: Any, X: Matrix, Y: Matrix) -> Floats:
 
 
 def _ratio(top: Floats, bottom: Floats, otherwise: float) -> Floats:
-    return np.divide(top, bottom, out=np.full(top.shape, otherwise), where=bottom != 0)
+    return np.divide(top, bottom, out=np.full(top.shape, float(otherwise)), where=bottom != 0)
 
 
 class _OfVectors(PairwiseKernel):

@@ -100,8 +100,10 @@ class LandmarkEstimator(KernelParamsMixin, SavedModel):
         elif not hasattr(self, "n_features_in_"):
             self.sigma_ = 1.0
         else:
-            self.sigma_, spreads = sigma_and_spreads(shards)
-            if describe(self.kernel_).has_width:
+            program = describe(fitted_kernel(self, self.kernel_, self.landmarks_))
+            units = program.window_units(self.n_features_in_)
+            self.sigma_, spreads = sigma_and_spreads(shards, units)
+            if program.has_width:
                 warn_if_lopsided(self, spreads)
         if isinstance(self.kernel, str):
             self.kernel_ = landmark_kernel(self.kernel, self.sigma_)

@@ -46,16 +46,19 @@ def hold_rows(
     return Rows(X, weights, positions, classes, labels, n_threads, KEPT_BYTES)
 
 
-def sigma_and_spreads(shards: Shards) -> tuple[float, Floats]:
+def sigma_and_spreads(shards: Shards, units: Floats | None) -> tuple[float, Floats]:
     """The sigma of ``gamma="scale"``, and each feature's standard deviation.
 
-    2σ² is the number of features times their joint variance.
+    2σ² is the number of features times their joint variance. Features are measured in their
+    ``units``, and those whose unit is infinite do not count.
     """
     weights, means, variances = map(np.array, zip(*shards.collect(_moments), strict=True))
-    shares = weights / weights.sum()
-    offsets = means - means[0, 0]
+    shares, used = weights / weights.sum(), slice(None) if units is None else units < np.inf
+    if units is not None:
+        means, variances = means / units, variances / units / units
+    offsets = means[:, used] - means[0, used][0]
     offsets -= (shares @ offsets).mean()
-    total = (shares @ (variances + offsets**2)).sum()
+    total = (shares @ (variances[:, used] + offsets**2)).sum()
     if total < 2 * SIGMA_RANGE[0] ** 2 and (width := np.ptp(shards.collect(_ends))):
         raise ValueError(
             f"X varies too little for sigma='scale', which must be at least {SIGMA_RANGE[0]:g}: "

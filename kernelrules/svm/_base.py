@@ -229,6 +229,7 @@ class BaseSVM(KernelParamsMixin, SavedModel):
         elif not self._uses_gamma():
             gamma = 1.0
         else:
+            scale = scale.seen_by(self._program.kernel)
             gamma = scale.gamma() if gamma == "scale" else 1 / scale.X.shape[1]
         self._set_gamma(gamma)
 
@@ -262,7 +263,7 @@ class BaseSVM(KernelParamsMixin, SavedModel):
         if not isinstance(self.kernel_, str):
             announce(self, self.kernel_)
         if self._program.has_width:
-            scale.warn_if_lopsided(self)
+            scale.seen_by(self._program.kernel).warn_if_lopsided(self)
 
     def _warn_of_unused_gamma(self) -> None:
         gamma = getattr(self, "gamma", "scale")

@@ -3,9 +3,13 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
+from .._data.sparsity import take_columns
 from .._data.spread import mean_and_variance, spread, warn_if_lopsided
 from .._data.typing import Floats
+from ..kernels._base import Kernel
+from ..kernels._program import describe
 from ._nonempty import NonemptyColumns
 
 #: Values that are enough to compare the features' spreads.
@@ -19,6 +23,18 @@ class Scale:
         self.X, self.weights = X, weights
         self._nonempty = NonemptyColumns(X)
         self._moments: tuple[Floats, Floats] | None = None
+        self._columns = self._nonempty.columns
+
+    def seen_by(self, kernel: Kernel) -> "Scale":
+        """That of the columns that the kernel's windows use, each in the unit of its own width."""
+        units = describe(kernel).window_units(self.X.shape[-1])
+        if units is None:
+            return self
+        used = np.flatnonzero(units < np.inf)
+        X = take_columns(self.X, used) * (1 / units[used])
+        seen = Scale(X.tocsr() if sparse.issparse(X) else X, self.weights)
+        seen._columns = used if seen._columns is None else used[seen._columns]
+        return seen
 
     def gamma(self) -> float:
         """``gamma="scale"``: 1 / (n_features * X.var()), with each row counted by its weight."""
@@ -41,4 +57,4 @@ class Scale:
         return spread(X[rows], self.weights[rows])
 
     def warn_if_lopsided(self, estimator: Any) -> None:
-        warn_if_lopsided(estimator, self._spreads(), self._nonempty.columns)
+        warn_if_lopsided(estimator, self._spreads(), self._columns)
