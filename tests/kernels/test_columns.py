@@ -89,7 +89,7 @@ def test_the_gradient_is_a_difference_quotient(kernel, formula, rng):
 def test_a_rule_votes_by_the_formula(name, rng):
     X, Q, y = rng.normal(size=(200, 5)), rng.normal(size=(20, 5)), rng.integers(2, size=200)
     kernel, formula = CASES[name]
-    model = KernelRuleClassifier(kernel=kernel, bandwidth=1.0, kernel_check="ignore").fit(X, y)
+    model = KernelRuleClassifier(kernel=kernel, bandwidth=1.0, kernel_check="off").fit(X, y)
     votes = formula(Q, X)
     assert_allclose(model.predict_proba(Q)[:, 1], votes @ y / votes.sum(axis=1), atol=1e-9)
 
