@@ -34,6 +34,8 @@ SETTINGS = {
 EXPECTED_FAILURES = {
     "NuSVC": {"check_class_weight_classifiers": "class_weight is ignored, as in scikit-learn"},
 }
+#: From the most detailed.
+METHODS = ["decision_function", "predict_proba", "transform", "predict", "score_samples"]
 
 every_estimator = pytest.mark.parametrize("name", ESTIMATORS)
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and signals")
@@ -48,7 +50,7 @@ def make(name, **params):
 
 def output(model, X):
     """The most detailed thing that a model computes."""
-    for method in ["decision_function", "predict_proba", "transform", "predict"]:
+    for method in METHODS:
         if hasattr(model, method):
             return getattr(model, method)(X)
 
@@ -75,6 +77,8 @@ def run_script(tmp_path, source):
         ("KernelRuleClassifier", {"kernel": "epanechnikov"}),
         ("KernelRuleClassifier", {"bandwidth": "loo-per-feature"}),
         ("KernelRuleRegressor", {"degree": 1}),
+        ("KernelDensity", {"bandwidth": "loo"}),
+        ("KernelDensity", {"bandwidth": "scott", "kernel": "exponential"}),
     ],
 )
 def test_scikit_learns_checks(name, params):
@@ -307,7 +311,7 @@ def test_a_forked_child(tmp_path):
             if "Cs" in model.get_params():
                 model.set_params(Cs=[1], gammas=[1])
             model.fit(X, X[:, 0] > 0)
-            work = getattr(model, "predict", None) or model.transform
+            work = next(getattr(model, m) for m in {METHODS[2:]} if hasattr(model, m))
             expected = work(Q)
             if os.fork() == 0:
                 signal.alarm(20)
@@ -329,7 +333,9 @@ def test_ctrl_c_stops_every_thread_and_progress_shows(tmp_path):
         rng = np.random.default_rng(0)
         X, y = rng.normal(size=(200_000, 40)), rng.integers(0, 2, 200_000)
         rule = kernelrules.KernelRuleClassifier(bandwidth=3, verbose=True).fit(X, y)
-        jobs = [lambda: rule.predict(X)] + [
+        density = kernelrules.KernelDensity(verbose=True).fit(X)
+        jobs = [lambda: rule.predict(X), lambda: density.score_samples(X)]
+        jobs += [lambda: density.set_params(bandwidth="loo").fit(X)] + [
             lambda name=name: getattr(kernelrules, name)(verbose=True).fit(X, y)
             for name in {fitted}
         ]

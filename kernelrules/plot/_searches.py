@@ -11,6 +11,8 @@ from ._axes import given_or_new
 
 #: Colours cover the scores from this quantile up, so that hopeless points hide no detail.
 _LOWEST_QUANTILE = 0.25
+#: A density's loss is shown this far above its least. At narrow bandwidths it has no bound.
+_NATS_SHOWN = 1.0
 
 
 def _results(model: Any, attribute: str, needs: str) -> dict[str, Any]:
@@ -22,11 +24,11 @@ def _results(model: Any, attribute: str, needs: str) -> dict[str, Any]:
 
 
 def plot_loo(rule: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw a rule's leave-one-out loss against the bandwidth, and mark the least.
+    """Draw a model's leave-one-out loss against the bandwidth, and mark the least.
 
     Parameters
     ----------
-    rule : KernelRuleClassifier or KernelRuleRegressor, or a pipeline that ends in one
+    rule : a kernel rule or KernelDensity, or a pipeline that ends in one
         Fitted with ``bandwidth="loo"`` or ``"loo-per-feature"``, which starts from this curve.
     ax : matplotlib.axes.Axes, default=None
 
@@ -42,14 +44,18 @@ def plot_loo(rule: Any, *, ax: Axes | None = None) -> Axes:
     >>> plot_loo(KernelRuleClassifier().fit(*load_wine(return_X_y=True))).get_xscale()
     'log'
     """
-    results = _results(rule, "loo_results_", "a rule with bandwidth='loo' or 'loo-per-feature'")
+    results = _results(rule, "loo_results_", "a model with bandwidth='loo' or 'loo-per-feature'")
     h, scaled, loss = results["bandwidth"], results["scaled"], results["loss"]
     ax = given_or_new(ax)
-    ax.semilogx(h[~scaled], loss[~scaled], ".-", label="features as given")
-    ax.semilogx(h[scaled], loss[scaled], ".-", label="features over their spreads")
+    for part, label in (~scaled, "features as given"), (scaled, "features over their spreads"):
+        if part.any():
+            ax.semilogx(h[part], loss[part], ".-", label=label)
     best = len(loss) - 1 - np.argmin(loss[::-1])
     ax.plot(h[best], loss[best], "k*", ms=13, label=f"least loss, at {h[best]:.3g}")
     ax.set(xlabel="bandwidth", ylabel="leave-one-out squared error")
+    if hasattr(rule, "score_samples"):
+        ax.set_ylabel("minus the leave-one-out log density")
+        ax.set_ylim(loss[best] - _NATS_SHOWN / 20, loss[best] + _NATS_SHOWN)
     ax.legend()
     return ax
 

@@ -1,0 +1,5 @@
+"""Kernel density estimation."""
+
+from ._estimator import KernelDensity
+
+__all__ = ["KernelDensity"]

@@ -1,0 +1,324 @@
+"""The density estimator: its parameters, and what it does with them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from .._data.memory_guard import check_fits_in_memory
+from .._data.saving import SavedModel, public_in
+from .._data.sparsity import dense
+from .._data.spread import spread, warn_if_lopsided
+from .._data.typing import Floats
+from .._data.validation import (
+    all_or_nothing,
+    check_bandwidth,
+    check_number,
+    check_option,
+    check_same_names,
+    check_sample_weight,
+    validate_rows,
+)
+from .._operator.operator import announce
+from .._parallel.threads import progress_bar, single_threaded_blas, thread_count
+from ..checks._gate import POLICIES, check_before_use
+from ..checks._verdicts import require_window
+from ..kernels import Kernel
+from ..registry import KernelParamsMixin
+from ..rules._base import power_of_two
+from ..rules._training import TrainingSet
+from ._bandwidth import Likelihood, rule_of_thumb
+from ._normalising import CosineArch, Normalised, density_kernel
+from ._radial import draw_around
+from ._sums import LogSums
+
+_METRICS = ("euclidean", "manhattan", "chebyshev", "haversine")
+#: scikit-learn's other names for them, and its Minkowski metric by its power.
+_SYNONYMS = {
+    "l2": "euclidean",
+    "l1": "manhattan",
+    "cityblock": "manhattan",
+    "infinity": "chebyshev",
+}
+_POWERS = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
+_RULES, _SEARCHES = ("scott", "silverman"), ("loo", "loo-per-feature")
+#: Enough rows to show that one bandwidth cannot suit all features.
+_SPREAD_ROWS = 2000
+
+
+@public_in("kernelrules")
+class KernelDensity(KernelParamsMixin, SavedModel):
+    """The density Σ wᵢ·K((x - xᵢ) / h), normalised to integrate to 1.
+
+    Parameters
+    ----------
+    bandwidth : float, array-like of shape (n_features,) or str, default=1.0
+        "scott" and "silverman" are those factors times each feature's standard deviation. "loo"
+        and "loo-per-feature" maximise the leave-one-out likelihood, over one factor or over each
+        feature's bandwidth.
+    algorithm : {"auto", "kd_tree", "ball_tree"}, default="auto"
+        Changes nothing.
+    kernel : str, RadialKernel or WindowKernel, default="gaussian"
+        "gaussian", "tophat", "epanechnikov", "exponential", "linear" and "cosine" are
+        scikit-learn's, so the bandwidth of "gaussian" is its standard deviation. Any other name or
+        object is K(u / h).
+    metric : {"euclidean", "manhattan", "chebyshev", "haversine"}, default="euclidean"
+        "haversine" takes latitude and longitude in radians, and one bandwidth. Its density is on
+        the unit sphere.
+    atol, rtol : float, default=0
+        The density is within ``atol + rtol * density`` of the direct sum. If both are 0, its
+        logarithm is within 1e-9.
+    breadth_first : bool, default=True
+        Changes nothing.
+    leaf_size : int, default=40
+        Changes nothing.
+    metric_params : dict, default=None
+        Only ``{"p": 1}``, 2 or infinity, with ``metric="minkowski"``.
+    kernel_check : {"auto", "raise", "warn", "off"}, default="auto"
+        What to do about a kernel that is not regular. One with no finite integral, or with negative
+        values, is always refused.
+    n_jobs : int, default=None
+        Threads; None is all cores. Results do not depend on it.
+    verbose : bool, default=False
+        Show progress on long work.
+
+    Attributes
+    ----------
+    bandwidth_ : float or ndarray of shape (n_features,)
+        A float if ``bandwidth`` is a number, or the metric takes only one.
+    kernel_ : Kernel
+        K, before it is normalised.
+    loo_results_ : dict of ndarray
+        After a search: each factor tried ("bandwidth"), whether it multiplied the features' spreads
+        ("scaled"), and minus the mean log density of the rows left out ("loss").
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+
+    Examples
+    --------
+    >>> from kernelrules import KernelDensity
+    >>> density = KernelDensity().fit([[0], [1], [3]], sample_weight=[2, 1, 0])
+    >>> density.score_samples([[1], [100]]).round(4).tolist()
+    [-1.2232, -4902.5176]
+    """
+
+    bandwidth: Any
+    algorithm: str
+    kernel: str | Kernel
+    metric: str
+    atol: float
+    rtol: float
+    breadth_first: bool
+    leaf_size: int
+    metric_params: Mapping[str, Any] | None
+    kernel_check: str
+    n_jobs: int | None
+    verbose: bool
+
+    _rebuilt = ("_rows", "_normalised")
+
+    def __init__(
+        self,
+        *,
+        bandwidth: str | ArrayLike = 1.0,
+        algorithm: str = "auto",
+        kernel: str | Kernel = "gaussian",
+        metric: str = "euclidean",
+        atol: float = 0,
+        rtol: float = 0,
+        breadth_first: bool = True,
+        leaf_size: int = 40,
+        metric_params: Mapping[str, Any] | None = None,
+        kernel_check: str = "auto",
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self._keep_parameters(locals())
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    @all_or_nothing
+    def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Any:
+        """Keep the rows, normalise the kernel, and choose the bandwidth.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+        y : ignored
+        sample_weight : array-like of shape (n_rows,), default=None
+            A weight of 0 drops a row, and an integer repeats it.
+
+        Returns
+        -------
+        self
+        """
+        n_threads, self._metric = self._check_settings(), self._check_metric()
+        check_option("algorithm", self.algorithm, ("auto", "kd_tree", "ball_tree"))
+        check_number("leaf_size", self.leaf_size, 1, integer=True)
+        check_option("kernel_check", self.kernel_check, POLICIES)
+        if not isinstance(self.breadth_first, bool | np.bool_):
+            raise ValueError(f"breadth_first must be True or False, got {self.breadth_first!r}.")
+        rows = validate_rows(self, X, reset=True)
+        copies, d = check_sample_weight(sample_weight, rows.shape[0]), rows.shape[1]
+        self._check_bandwidth()
+        self.kernel_, use = density_kernel(self.kernel), type(self).__name__
+        require_window(self.kernel_, use)
+
+        weights = copies / power_of_two(copies.max())
+        kept = weights > 0
+        self._training = {
+            "X": rows.copy() if kept.all() else rows[kept],  # the caller's array may change later
+            "weights": weights[kept],
+            "copies": np.minimum(copies[kept], 1e18),
+        }
+        self._rebuild()
+        if not self._normalised.is_radial and self._metric != "euclidean":
+            raise ValueError(
+                f"metric={self.metric!r} needs a radial kernel, and {self.kernel_._label()} is a "
+                "window, which takes offsets and no distance. Use metric='euclidean'."
+            )
+        with single_threaded_blas():
+            self._normalised.require_integral()
+            check_before_use(self.kernel_, "regularity", dim=d, policy=self.kernel_check, use=use)
+            announce(self, self.kernel_)
+            sums = LogSums(self._rows, self._normalised, n_threads)
+            widths = self._choose_bandwidth(sums)
+        single = self._metric == "haversine" or not (
+            isinstance(self.bandwidth, str) or np.ndim(self.bandwidth)
+        )
+        self.bandwidth_: Any = float(widths[0]) if single else widths
+        if single and d > 1 and self._metric != "haversine" and self._normalised.is_radial:
+            few = slice(None, None, 1 + len(self._rows.weights) // _SPREAD_ROWS)
+            warn_if_lopsided(self, spread(self._rows.X[few], self._rows.weights[few]))
+        self._log_volume = self._normalised.log_volume(widths)
+        self._rows.prepare(sums.request(widths), n_threads)
+        return self
+
+    def score_samples(self, X: ArrayLike) -> Floats:
+        """The logarithm of the density at each row of X; -inf where no row's kernel reaches."""
+        check_is_fitted(self)
+        sums = LogSums(self._rows, self._normalised, self._check_settings())
+        queries = validate_rows(self, X, reset=False)
+        divisor = self._log_volume + np.log(self._rows.total_weight)
+        log_atol = np.log(self.atol) + divisor if self.atol else -np.inf
+        with progress_bar(self._label("score"), queries.shape[0], unit="row") as bar:
+            logs = sums.within(queries, self._widths, log_atol, float(self.rtol), bar.update)
+        return np.asarray(logs - divisor)
+
+    def score(self, X: ArrayLike, y: Any = None) -> float:
+        """The log-likelihood of X: the sum of `score_samples`."""
+        return float(self.score_samples(X).sum())
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> Floats:
+        """Draw rows from the density of a radial kernel.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+        random_state : int, numpy.random.RandomState or None, default=None
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+            Under "haversine", longitudes lie between -π and π.
+        """
+        check_is_fitted(self)
+        check_number("n_samples", n_samples, 0, integer=True)
+        kernel, random = self._normalised, check_random_state(random_state)
+        if not kernel.is_radial:
+            raise NotImplementedError(
+                f"sample needs a radial kernel, and {self.kernel_._label()} is a window."
+            )
+        check_fits_in_memory(
+            f"A sample of {n_samples:,} rows",
+            8 * int(n_samples) * (4 * self.n_features_in_ + 8),  # with the draws on the way to it
+            "Draw fewer at a time.",
+        )
+        totals = self._rows.weights.cumsum()
+        chosen = np.searchsorted(totals, random.uniform(size=n_samples) * totals[-1])
+        widths = self._widths * kernel.program.width
+        return draw_around(dense(self._rows.X[chosen]), kernel.radial, self._metric, widths, random)
+
+    @property
+    def _widths(self) -> Floats:
+        return np.full(self.n_features_in_, self.bandwidth_)
+
+    def _label(self, work: str) -> str | None:
+        return f"{type(self).__name__}: {work}" if self.verbose else None
+
+    def _check_settings(self) -> int:
+        """Check the parameters that scoring reads, and return the thread count."""
+        check_number("atol", self.atol, 0)
+        check_number("rtol", self.rtol, 0)
+        return thread_count(self.n_jobs)
+
+    def _check_metric(self) -> str:
+        metric, params = self.metric, {} if self.metric_params is None else self.metric_params
+        if not isinstance(params, Mapping):
+            raise ValueError(f"metric_params must be None or a dict, got {params!r}.")
+        if metric in ("cosine", "jaccard"):
+            raise ValueError(
+                f"metric={metric!r} has no density: its balls have no finite, positive volume to "
+                f"normalise by. Use one of {', '.join(map(repr, _METRICS))}. For directions, "
+                "scale the rows to unit length and use 'euclidean'."
+            )
+        if metric in ("minkowski", "p") and set(params) <= {"p"}:
+            if (power := params.get("p", 2)) in list(_POWERS):
+                return _POWERS[power]
+        elif not params:
+            name = _SYNONYMS.get(metric, metric) if isinstance(metric, str) else metric
+            return check_option("metric", name, _METRICS)
+        raise ValueError(
+            "metric_params may only hold p = 1, 2 or inf, for metric='minkowski', got "
+            f"{params!r}. To weigh the features, give a bandwidth for each."
+        )
+
+    def _check_bandwidth(self) -> None:
+        if not isinstance(self.bandwidth, str):
+            uneven = np.ptp(check_bandwidth(self.bandwidth, self.n_features_in_)) > 0
+            check_same_names("bandwidth", self.bandwidth, getattr(self, "feature_names_in_", None))
+        elif self.bandwidth in (*_RULES, *_SEARCHES):
+            uneven = self.bandwidth == "loo-per-feature"
+        else:
+            raise ValueError(
+                "bandwidth must be a positive number, one for each feature, 'scott', 'silverman', "
+                f"'loo' or 'loo-per-feature', got {self.bandwidth!r}."
+            )
+        if uneven and self._metric == "haversine":
+            raise ValueError(
+                f"metric='haversine' takes one bandwidth, not one for each feature, got "
+                f"{self.bandwidth!r}. Give an angle in radians, or 'loo'."
+            )
+
+    def _choose_bandwidth(self, sums: LogSums) -> Floats:
+        """One for each feature. A search also sets ``loo_results_``."""
+        self.__dict__.pop("loo_results_", None)
+        chosen = self.bandwidth
+        if isinstance(chosen, str) and chosen in _RULES:
+            names = getattr(self, "feature_names_in_", None)
+            chosen = rule_of_thumb(chosen, self._rows, self._metric == "haversine", names)
+        elif isinstance(chosen, str):
+            with progress_bar(self._label("leave-one-out"), unit=" rows", unit_scale=True) as bar:
+                likelihood = Likelihood(sums, bar.update)
+                curve, self.loo_results_ = likelihood.one_factor()
+                chosen = curve.bandwidth if chosen == "loo" else likelihood.per_feature(curve)
+        return check_bandwidth(chosen, self.n_features_in_)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if isinstance(state.get("kernel_"), CosineArch):  # which has no public name to load it by
+            state["kernel_"] = "cosine"
+        return state
+
+    def _rebuild(self) -> None:
+        if isinstance(self.kernel_, str):
+            self.kernel_ = density_kernel(self.kernel_)
+        labels = np.zeros(len(self._training["weights"]), np.int32)
+        self._rows = TrainingSet(**self._training, y=labels, n_classes=1)
+        self._normalised = Normalised(self.kernel_, self._metric, self.n_features_in_)

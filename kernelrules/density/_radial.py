@@ -1,0 +1,155 @@
+"""A radial kernel as a distribution: its integral under a metric, and draws from it."""
+
+import numpy as np
+from scipy import special
+
+from .._data.typing import Floats, Indices
+from .._formulas.expression import Expression
+from .._formulas.table import tabulate
+from .._formulas.tracing import Untraceable
+from ..kernels import RadialKernel
+from ..kernels._program import Program
+from ._logarithm import log_of
+from ._quadrature import Integrals, NoIntegral, along_rays
+
+#: Eight first panels to a doubling where kernels have their shape, and wide ones out to 1e150.
+_RADII = np.exp2(np.r_[-120:-40:4, -40:40:0.125, 40:500:2])
+#: A polynomial that ends at zero may round to this share of its height below it.
+_ROUNDING = 1e-12
+#: Draws are uniform in log r within each of this many cells of a panel.
+_CELLS = 256
+#: No draw comes from a panel with less than this share of the integral.
+_NEVER_DRAWN = np.log(1e-17)
+
+
+def log_surface(metric: str, d: int) -> float:
+    """Of d times the volume of the unit ball."""
+    if metric == "chebyshev":
+        return float(np.log(d) + d * np.log(2))
+    if metric == "manhattan":
+        return float(d * np.log(2) - special.gammaln(d))
+    return float(np.log(2) + d / 2 * np.log(np.pi) - special.gammaln(d / 2))
+
+
+def checked_log(values: Floats, height: float) -> Floats:
+    if (values < -_ROUNDING * height).any():
+        raise NoIntegral("it takes negative values")
+    with np.errstate(divide="ignore"):
+        return np.log(np.maximum(values, 0))
+
+
+class Traced(RadialKernel):
+    """A kernel with the ``log_profile`` that its formula gives."""
+
+    def __init__(self, formula: Expression, support: float, decreasing: bool) -> None:
+        self.formula, self.support, self.decreasing = formula, support, decreasing
+
+    def profile(self, r: Floats) -> Floats:
+        return self.formula(r)
+
+    def log_profile(self, r: Floats) -> Floats:
+        return log_of(self.formula, r)
+
+
+class Radial:
+    """The ``inner`` kernel of a radial program."""
+
+    def __init__(self, program: Program) -> None:
+        self.inner, self.formula, radii = program.inner, None, _RADII
+        self.has_logs = bool(program.facts.formula) or self.inner._log_profile() is not None
+        if not program.facts.formula:
+            try:
+                self.formula = program.expression()
+                # Its pieces end at each jump, and around any spike that samples would miss.
+                breaks = np.sqrt(tabulate(self.formula).pieces.start)
+                radii = np.union1d(radii, breaks[(breaks > radii[0]) & (breaks < 2.0**40)])
+            except Untraceable:
+                pass
+        self._radii = radii
+
+    def _logs(self, r: Floats) -> Floats:
+        if self.inner._log_profile() is not None:
+            return np.asarray(
+                self.inner._call("log_profile", r.copy(), shape=r.shape, finite=False)
+            )
+        if self.formula is not None:
+            return log_of(self.formula, r)
+        values = self.inner._call("profile", r.copy(), shape=r.shape, finite=False)
+        with np.errstate(divide="ignore"):
+            return np.log(np.maximum(values, 0))
+
+    def refuse_negative(self) -> None:
+        r = self._radii[self._radii <= self.inner._support()]
+        values = self.inner._call("profile", r, shape=r.shape, finite=False)
+        checked_log(values, values[np.isfinite(values)].max(initial=0))
+
+    def integral(self, d: int, curvature: float = 0.0) -> tuple[Integrals, float]:
+        """∫ r^(d-1)·profile(r) dr, and a radius past which the profile is zero, or infinity.
+
+        On a sphere, ``curvature`` is the angle of a unit of r, and circles shrink by sin θ / θ.
+        """
+        end = min(self.inner._support(), np.pi / curvature if curvature else np.inf)
+        radii = self._radii
+        if end < np.inf:
+            radii = np.union1d(radii[radii < end], end * _RADII[_RADII <= 1])
+        found, reach = along_rays(
+            lambda r, _: self._logs(r) + self._shrinkage(r * curvature),
+            1,
+            d,
+            radii,
+            has_logs=self.has_logs or self.formula is not None,
+            ends=end < np.inf,
+        )
+        return found, float(reach[0])
+
+    @staticmethod
+    def _shrinkage(angles: Floats) -> Floats | float:
+        return np.log(abs(np.sinc(angles / np.pi))) if angles.any() else 0.0
+
+    def quantiles(self, shares: Floats, d: int, curvature: float = 0.0) -> Floats:
+        """The radii within which these shares of the integral lie."""
+        found = self.integral(d, curvature)[0]
+        panels = found.panels[found.panels[:, 2] > found.logs[0] + _NEVER_DRAWN]
+        start, stop, logs = panels[np.argsort(panels[:, 0])].T[..., None]
+        ends = start + (stop - start) * np.linspace(0, 1, _CELLS + 1)
+        r = np.exp((ends[:, 1:] + ends[:, :-1]) / 2)
+        heights = np.maximum(d * np.log(r) + self._logs(r) + self._shrinkage(r * curvature), -1e300)
+        masses = (special.softmax(heights, axis=1) * np.exp(logs - found.logs[0])).ravel()
+        totals = masses.cumsum()
+        wanted = shares * totals[-1]
+        cell: Indices = np.searchsorted(totals, wanted)
+        within = 1 - (totals[cell] - wanted) / np.maximum(masses[cell], 1e-300)
+        return np.exp(ends[:, :-1].ravel()[cell] + np.diff(ends).ravel()[cell] * within.clip(0, 1))
+
+
+def draw_around(
+    rows: Floats, radial: Radial, metric: str, widths: Floats, random: np.random.RandomState
+) -> Floats:
+    """A draw from the kernel around each row.
+
+    One normal vector gives both a direction and, by its length, a quantile of the radius. So a seed
+    gives the draws of scikit-learn's "gaussian" and "tophat".
+    """
+    normal, d = random.normal(size=rows.shape), rows.shape[1]
+    lengths = np.linalg.norm(normal, axis=1, keepdims=True)
+    curvature = widths[0] if metric == "haversine" else 0.0
+    radii = radial.quantiles(special.gammainc(d / 2, lengths**2 / 2), d, curvature)
+    if metric == "haversine":
+        return _walk(rows, normal / lengths, radii[:, 0] * curvature)
+    if metric == "euclidean":
+        return np.asarray(rows + widths * radii * normal / lengths)
+    # Any density that depends on the norm alone has the directions that are needed.
+    if metric == "manhattan":
+        points, order = random.laplace(size=rows.shape), 1.0
+    else:
+        points, order = random.uniform(-1, 1, rows.shape), np.inf
+    return np.asarray(rows + widths * radii * points / np.linalg.norm(points, order, 1, True))
+
+
+def _walk(places: Floats, headings: Floats, angles: Floats) -> Floats:
+    """Latitudes and longitudes after going along great circles. A heading is (north, east)."""
+    (latitude, longitude), (north, east) = places.T, headings.T * np.sin(angles)
+    up = np.sin(latitude) * np.cos(angles) + np.cos(latitude) * north
+    out = np.cos(latitude) * np.cos(angles) - np.sin(latitude) * north
+    longitude = (longitude + np.arctan2(east, out) + np.pi) % (2 * np.pi) - np.pi
+    return np.column_stack([np.arctan2(up, np.hypot(out, east)), longitude])

@@ -1,0 +1,86 @@
+"""Bandwidths by the leave-one-out likelihood."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize, sparse, special
+from scipy.spatial.distance import cdist
+
+from kernelrules import KernelDensity, RadialKernel
+from kernelrules.plot import plot_loo
+
+
+class Bell(RadialKernel):
+    def profile(self, r):
+        return np.exp(-r * r / 2)
+
+
+def loss(X, h, kernel="gaussian"):
+    """For two features, with the copies of a row left out together."""
+    r = cdist(X / h, X / h)
+    with np.errstate(divide="ignore"):
+        if kernel == "gaussian":
+            logs = -(r**2) / 2 - np.log(2 * np.pi)
+        else:
+            logs = np.log(np.maximum(1 - r**2, 0) * 2 / np.pi)
+        logs = special.logsumexp(np.where(r > 0, logs, -np.inf), axis=1)
+    return np.log(h).sum() - np.mean(logs - np.log((r > 0).sum(axis=1)))
+
+
+def chosen(X, bandwidth="loo", **params):
+    return KernelDensity(bandwidth=bandwidth, **params).fit(X).bandwidth_
+
+
+def test_repeated_and_rounded_rows_do_not_collapse(rng):
+    X = rng.normal(size=(3000, 1))
+    plain, thrice, rounded = (chosen(rows)[0] for rows in (X, X.repeat(3, axis=0), X.round(2)))
+    assert 0.08 < plain < 0.5 and 0.08 < rounded < 0.5
+    assert thrice == pytest.approx(plain)
+
+
+@pytest.mark.parametrize("search", ["loo", "loo-per-feature"])
+def test_one_rounded_feature_does_not_collapse(rng, search):
+    X = rng.normal(size=(600, 2))
+    X[:, 1] = X[:, 1].round()
+    h = chosen(X, search)
+    assert 0.1 < h[0] < 0.7 and h[1] == pytest.approx(0.5)
+    assert_allclose(chosen(sparse.csr_array(X), search), h, rtol=1e-3)
+    assert_allclose(chosen(np.c_[X, np.full(600, 7)], search)[:2], h, rtol=0.05)
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov"])
+def test_the_likelihood_is_the_largest(rng, kernel):
+    X = np.c_[rng.normal(size=150), 20 * rng.integers(0, 2, 150) + rng.normal(size=150) * 3]
+    X = X.repeat(rng.integers(1, 3, 150), axis=0)
+    model = KernelDensity(bandwidth="loo", kernel=kernel).fit(X)
+    factors, scaled, losses = model.loo_results_.values()
+    tried = factors[:, None] * np.where(scaled[:, None], X.std(axis=0), 1)
+    assert_allclose(losses, [loss(X, h, kernel) for h in tried], rtol=1e-6)
+    assert_allclose(model.bandwidth_, tried[losses.argmin()])
+    grid = [loss(X, h * np.ones(2), kernel) for h in np.geomspace(0.2, 8, 40)]
+    assert losses.min() < min(grid) + 1e-3
+    h = chosen(X, "loo-per-feature", kernel=kernel)
+    best = optimize.minimize(lambda t: loss(X, np.exp(t), kernel), np.log(h), method="Nelder-Mead")
+    assert loss(X, h, kernel) < min(best.fun + 1e-3, losses.min())
+    assert "log density" in plot_loo(model).get_ylabel()
+    assert not hasattr(model.set_params(bandwidth=1).fit(X), "loo_results_")
+
+
+@pytest.mark.parametrize("search", ["loo", "loo-per-feature"])
+def test_units_and_weights(rng, search):
+    X, counts = rng.normal(size=(200, 2)) * [1, 50], rng.integers(0, 4, 200)
+    h = chosen(X.repeat(counts, axis=0), search)
+    model = KernelDensity(bandwidth=search)
+    for unit in 1e-80, 1e80, np.array([1e3, 1e-3]):
+        assert_allclose(model.fit(X * unit, sample_weight=counts).bandwidth_, h * unit, rtol=1e-4)
+
+
+def test_a_plugin_that_underflows_at_an_outlier_chooses_as_the_built_in(rng):
+    X = np.r_[rng.normal(size=(2000, 1)), [[300]]]
+    assert chosen(X) * 40 < 295
+    assert_allclose(chosen(X, kernel=Bell()), chosen(X), rtol=0.05)
+
+
+def test_one_distinct_row_is_refused():
+    with pytest.raises(ValueError, match="two rows that differ.*as a number"):
+        chosen(np.ones((5, 2)))
