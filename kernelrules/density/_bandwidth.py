@@ -31,7 +31,7 @@ _MARGIN, _RUNGS_PER_PASS = 4, 6
 _CLEARLY_WORSE = 0.05
 #: The best rung is refined in steps of a quarter of a doubling, and then of a sixteenth.
 _REFINEMENTS = [np.exp2(np.array([-3, -2, -1, 1, 2, 3]) / parts) for parts in (4, 16)]
-#: A Gaussian this wide, in steps of a rounded feature, has σ = step / 2. It leaves a ripple of 1.4%.
+#: A Gaussian this wide, in steps of a rounded feature, has σ = step / 2, and ripples by 1.4%.
 _LEAST_STEPS = 0.5**0.5
 _MOST_STEPS = 60
 #: A kernel without a gradient is tuned by the simplex method, on no more features than this.
@@ -60,7 +60,7 @@ def rule_of_thumb(rule: str, rows: TrainingSet, on_sphere: bool, names: Any) -> 
 
 
 def rounding_steps(X: Matrix, whole: Summary) -> Floats:
-    """For each feature in which the distinct rows X have ties, the median gap between its values."""
+    """The median gap between the values of each feature in which the distinct rows X tie."""
     steps, width = np.zeros(X.shape[1]), 1 + 2**20 // X.shape[0]
     for block in (slice(start, start + width) for start in range(0, len(steps), width)):
         values = np.sort(dense(X[:, block]), axis=0)
@@ -115,7 +115,9 @@ class Likelihood:
         curves, spread = [self._climb(np.ones(self.d))], self.summary.spread
         if not self.on_sphere and np.ptp(varying := spread[~self.constant]) > 0:
             spread[self.constant] = np.exp(np.log(varying).mean())
-            curves.append(self._climb(spread))
+            # One row of huge weight would leave a spread of next to nothing.
+            least = np.spacing(self.summary.high - self.summary.low)
+            curves.append(self._climb(np.maximum(spread, least)))
         results = {
             "bandwidth": np.concatenate([curve.factors for curve in curves]),
             "scaled": np.concatenate([np.full(len(c.losses), c is not curves[0]) for c in curves]),
@@ -125,7 +127,7 @@ class Likelihood:
 
     def per_feature(self, start: Curve) -> Floats:
         """Every feature's own bandwidth. Other kernels start from a Gaussian's proportions."""
-        kernel, n_free = self.sums.kernel, np.count_nonzero(~self.constant)
+        kernel, n_free = self.sums.kernel, int(np.count_nonzero(~self.constant))
         if n_free == 1:
             return start.bandwidth
         if kernel.program.facts.formula == "gaussian" and kernel.metric == "euclidean":

@@ -95,9 +95,9 @@ def along_rays(
     """
     rays, t, top = np.arange(n), np.log(radii), len(radii) - 1
     logs = log_kernel(np.tile(radii, (n, 1)), rays)
-    sound = np.isfinite(logs) & (has_logs or logs > -LOG_RANGE)
+    sound = np.isfinite(logs) & (logs > (-np.inf if has_logs else -LOG_RANGE))
     first, last = sound.argmax(axis=1), top - sound[:, ::-1].argmax(axis=1)
-    found, after = sound.any(axis=1), np.minimum(last + 1, top)
+    found, after = np.asarray(sound.any(axis=1)), np.minimum(last + 1, top)
     edge = (logs[rays, after] == -np.inf) & (radii[last] < _FARTHEST_EDGE)
     edge = (edge & (has_logs or logs[rays, last] > _FAINT)) | (ends & (after == top)) | ~found
     places = np.arange(top)
