@@ -11,6 +11,7 @@ from .._data.sparsity import dense
 from .._data.spread import mean_and_variance
 from .._data.typing import Floats, Matrix
 from .._data.validation import LARGEST_VALUE
+from .._operator.metrics import METRICS
 from .._operator.reducing import Advance
 from ..kernels import Gaussian
 from ..rules._leave_one_out import draw
@@ -26,7 +27,8 @@ _SCALE_ROWS = 1000
 #: Likelihoods a few percent of h apart differ in the fifth digit, which float32 would blur.
 _ACCURACY: dict[str, Any] = {"distance_error": 1e-7, "tolerance": 1e-8}
 #: The ladder doubles, from well below the distance to a neighbour to well above the rows' extent.
-_MARGIN, _RUNGS_PER_PASS = 4, 6
+#: The margin is no simple fraction, so that no rung puts rows of a lattice on a window's edge.
+_MARGIN, _RUNGS_PER_PASS = 4 * np.pi / 3, 6
 #: It ends once the loss is this far above its least, in nats for each row.
 _CLEARLY_WORSE = 0.05
 #: The best rung is refined in steps of a quarter of a doubling, and then of a sixteenth.
@@ -43,9 +45,7 @@ def rule_of_thumb(rule: str, rows: TrainingSet, on_sphere: bool, names: Any) -> 
     summary, d = rows.summary(), rows.X.shape[1]
     n, variance = summary.count, summary.variance
     if on_sphere:  # One spread, of the points in space: longitude has none of its own.
-        latitude, longitude = dense(rows.X).T
-        ring = np.cos(latitude)
-        points = np.c_[ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)]
+        points = METRICS["haversine"].mapped(rows.X, rows.X, False)
         variance = np.full(2, mean_and_variance(points, rows.weights)[1].sum() / 2)
     if not variance.all():
         column = int(np.argmin(variance))
@@ -106,7 +106,8 @@ class Likelihood:
         others = np.maximum(rows.total_weight - sample.weights, np.spacing(rows.total_weight))
         self.log_weight = float(self.shares @ np.log(others))
         self.constant = (summary.variance == 0) & (not self.on_sphere)
-        self.width = sums.kernel.program.natural_width(self.d)
+        program = sums.kernel.program
+        self.width: Any = program.natural_width(self.d) * program.stretch(self.d)
         steps = np.zeros(2) if self.on_sphere else rounding_steps(self.X[:_SCALE_ROWS], summary)
         self.floors = np.maximum(_LEAST_STEPS * steps / self.width, 1 / LARGEST_VALUE)
 
@@ -157,12 +158,17 @@ class Likelihood:
     def _climb(self, scales: Floats) -> Curve:
         """Find the best single factor on ``scales``."""
         rows, few, summary = self.sums.rows, self.X[:_SCALE_ROWS], self.summary
-        request = Request(None, scales, leave_out=self.whole[:_SCALE_ROWS])
+        request = Request(
+            None,
+            scales * self.width,
+            leave_out=self.whole[:_SCALE_ROWS],
+            metric=self.sums.kernel.metric,
+        )
         nearest = np.sqrt(np.median(rows.votes(few, request, self.sums.n_threads).shifts))
         # In d dimensions, most of a kernel's mass lies up to d widths from its centre.
-        rung = max(nearest / (_MARGIN * self.d * self.width), (self.floors / scales).min())
+        rung = max(nearest / (_MARGIN * self.d), (self.floors / scales).min())
         rung = max(rung, 1e-130 * (np.maximum(summary.high, -summary.low) / scales).max())
-        top = _MARGIN * ((summary.high - summary.low) / scales).sum() / self.width
+        top = _MARGIN * ((summary.high - summary.low) / (scales * self.width)).sum()
         factors, losses = np.empty(0), np.empty(0)
         while True:
             rungs = rung * np.exp2(np.arange(_RUNGS_PER_PASS))

@@ -22,11 +22,13 @@ from .._data.validation import (
     check_sample_weight,
     validate_rows,
 )
+from .._operator.metrics import METRICS
 from .._operator.operator import announce
 from .._parallel.threads import progress_bar, single_threaded_blas, thread_count
 from ..checks._gate import POLICIES, check_before_use
 from ..checks._verdicts import require_window
 from ..kernels import Kernel
+from ..kernels._program import describe
 from ..registry import KernelParamsMixin
 from ..rules._base import power_of_two
 from ..rules._training import TrainingSet
@@ -166,9 +168,13 @@ class KernelDensity(KernelParamsMixin, SavedModel):
             raise ValueError(f"breadth_first must be True or False, got {self.breadth_first!r}.")
         rows = validate_rows(self, X, reset=True)
         copies, d = check_sample_weight(sample_weight, rows.shape[0]), rows.shape[1]
+        metric, use = METRICS[self._metric], type(self).__name__
+        metric.check(rows)
         self._check_bandwidth()
-        self.kernel_, use = density_kernel(self.kernel), type(self).__name__
+        names = getattr(self, "feature_names_in_", None)
+        self.kernel_ = density_kernel(self.kernel)._bound(d, None if names is None else list(names))
         require_window(self.kernel_, use)
+        metric.check_kernel(describe(self.kernel_))
 
         weights = copies / power_of_two(copies.max())
         kept = weights > 0
@@ -178,22 +184,17 @@ class KernelDensity(KernelParamsMixin, SavedModel):
             "copies": np.minimum(copies[kept], 1e18),
         }
         self._rebuild()
-        if not self._normalised.is_radial and self._metric != "euclidean":
-            raise ValueError(
-                f"metric={self.metric!r} needs a radial kernel, and {self.kernel_._label()} is a "
-                "window, which takes offsets and no distance. Use metric='euclidean'."
-            )
         with single_threaded_blas():
             self._normalised.require_integral()
             check_before_use(self.kernel_, "regularity", dim=d, policy=self.kernel_check, use=use)
             announce(self, self.kernel_)
             sums = LogSums(self._rows, self._normalised, n_threads)
             widths = self._choose_bandwidth(sums)
-        single = self._metric == "haversine" or not (
+        single = metric.one_width or not (
             isinstance(self.bandwidth, str) or np.ndim(self.bandwidth)
         )
         self.bandwidth_: Any = float(widths[0]) if single else widths
-        if single and d > 1 and self._metric != "haversine" and self._normalised.is_radial:
+        if single and d > 1 and not metric.one_width and self._normalised.program.is_radial:
             few = slice(None, None, 1 + len(self._rows.weights) // _SPREAD_ROWS)
             warn_if_lopsided(self, spread(self._rows.X[few], self._rows.weights[few]))
         self._log_volume = self._normalised.log_volume(widths)
@@ -205,6 +206,7 @@ class KernelDensity(KernelParamsMixin, SavedModel):
         check_is_fitted(self)
         sums = LogSums(self._rows, self._normalised, self._check_settings())
         queries = validate_rows(self, X, reset=False)
+        METRICS[self._metric].check(queries)
         divisor = self._log_volume + np.log(self._rows.total_weight)
         log_atol = np.log(self.atol) + divisor if self.atol else -np.inf
         with progress_bar(self._label("score"), queries.shape[0], unit="row") as bar:
@@ -242,7 +244,7 @@ class KernelDensity(KernelParamsMixin, SavedModel):
         )
         totals = self._rows.weights.cumsum()
         chosen = np.searchsorted(totals, random.uniform(size=n_samples) * totals[-1])
-        widths = self._widths * kernel.program.width
+        widths = self._widths * kernel.width
         return draw_around(dense(self._rows.X[chosen]), kernel.radial, self._metric, widths, random)
 
     @property
@@ -280,20 +282,17 @@ class KernelDensity(KernelParamsMixin, SavedModel):
         )
 
     def _check_bandwidth(self) -> None:
+        metric = METRICS[self._metric]
         if not isinstance(self.bandwidth, str):
-            uneven = np.ptp(check_bandwidth(self.bandwidth, self.n_features_in_)) > 0
+            check_bandwidth(self.bandwidth, self.n_features_in_)
             check_same_names("bandwidth", self.bandwidth, getattr(self, "feature_names_in_", None))
-        elif self.bandwidth in (*_RULES, *_SEARCHES):
-            uneven = self.bandwidth == "loo-per-feature"
-        else:
+            metric.check_widths(self.bandwidth)
+        elif self.bandwidth == "loo-per-feature":
+            metric.check_widths(np.ones(self.n_features_in_))
+        elif self.bandwidth not in (*_RULES, *_SEARCHES):
             raise ValueError(
                 "bandwidth must be a positive number, one for each feature, 'scott', 'silverman', "
                 f"'loo' or 'loo-per-feature', got {self.bandwidth!r}."
-            )
-        if uneven and self._metric == "haversine":
-            raise ValueError(
-                f"metric='haversine' takes one bandwidth, not one for each feature, got "
-                f"{self.bandwidth!r}. Give an angle in radians, or 'loo'."
             )
 
     def _choose_bandwidth(self, sums: LogSums) -> Floats:

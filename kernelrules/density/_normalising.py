@@ -56,6 +56,8 @@ class Normalised:
         self.kernel, self.metric, self.d = kernel, metric, d
         self.program = describe(kernel)
         self.is_radial = self.program.pairing is Pairing.DISTANCE
+        #: The kernel's own factor on the bandwidth: one, or one for each feature.
+        self.width: Any = self.program.width * self.program.stretch(d)
 
     @cached_property
     def radial(self) -> Radial:
@@ -65,7 +67,7 @@ class Normalised:
 
     def log_volume(self, bandwidth: Floats) -> float:
         """Of the integral at this bandwidth: what a sum of values is divided by."""
-        widths = bandwidth * self.program.width
+        widths = bandwidth * self.width
         log = self._measure(widths[0])[0] if self.metric == "haversine" else self._flat[0]
         return log + float(np.log(widths).sum())
 
@@ -81,6 +83,8 @@ class Normalised:
         """The logarithm of the integral at unit width, and the kernel's reach."""
         label = self.kernel._label()
         try:
+            if np.isinf(self.width).any():
+                raise NoIntegral("its integral is infinite: it leaves out some columns")
             if self.is_radial:
                 found, reach = self.radial.integral(self.d, curvature)
                 log, error = found.logs[0] + log_surface(self.metric, self.d), found.errors[0]
@@ -114,7 +118,7 @@ class Normalised:
     def reach(self, bandwidth: Floats) -> float:
         """Infinite if the kernel has a tail. A radial one is otherwise zero past this radius."""
         sphere = self.metric == "haversine"
-        return (self._measure(bandwidth[0] * self.program.width) if sphere else self._flat)[1]
+        return (self._measure(bandwidth[0] * self.width) if sphere else self._flat)[1]
 
     @property
     def has_logs(self) -> bool:
@@ -130,4 +134,4 @@ class Normalised:
         if not self.is_radial or self.radial.formula is None:
             return None
         traced = Traced(self.radial.formula, self.reach(bandwidth), self.program.inner.decreasing)
-        return traced.scaled(self.program.width)
+        return traced.scaled(self.width)

@@ -37,7 +37,7 @@ class LogSums:
     n_threads: int
 
     def request(self, bandwidth: Floats, kernel: Kernel | None = None) -> Request:
-        return Request(kernel or self.kernel.kernel, bandwidth)
+        return Request(kernel or self.kernel.kernel, bandwidth, metric=self.kernel.metric)
 
     def within(
         self, X: Matrix, bandwidth: Floats, log_atol: float, rtol: float, advance: Advance

@@ -228,7 +228,7 @@ def test_a_seed_gives_scikit_learns_sample(rng, kernel):
 )
 def test_samples_follow_the_kernel(kernel, d, squares):
     h = np.arange(1.0, d + 1)
-    model = KernelDensity(kernel=kernel, bandwidth=h).fit(np.zeros((1, d)))
+    model = KernelDensity(kernel=kernel, bandwidth=h, kernel_check="off").fit(np.zeros((1, d)))
     offsets = model.sample(5000, 0) / h
     assert stats.kstest((offsets**2).sum(axis=1), squares.cdf).pvalue > 0.001
     assert model.sample(0).shape == (0, d)

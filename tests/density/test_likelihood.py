@@ -5,8 +5,10 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, sparse, special
 from scipy.spatial.distance import cdist
+from tqdm import tqdm
 
 from kernelrules import KernelDensity, RadialKernel
+from kernelrules._parallel import threads
 from kernelrules.plot import plot_loo
 
 
@@ -79,6 +81,25 @@ def test_a_plugin_that_underflows_at_an_outlier_chooses_as_the_built_in(rng):
     X = np.r_[rng.normal(size=(2000, 1)), [[300]]]
     assert chosen(X) * 40 < 295
     assert_allclose(chosen(X, kernel=Bell()), chosen(X), rtol=0.05)
+
+
+def test_a_tophat_on_a_lattice_reaches_the_neighbours():
+    assert 1 + 1e-9 < chosen([[0], [1]], kernel="tophat")[0] < 1.05
+
+
+def test_one_huge_weight(rng):
+    X, weights = rng.normal(size=(50, 2)), np.r_[1e300, np.ones(49)]
+    assert KernelDensity(bandwidth="loo").fit(X, sample_weight=weights).bandwidth_.max() < 9
+
+
+def test_progress(rng, monkeypatch, capsys):
+    monkeypatch.setattr(threads, "tqdm", lambda **options: tqdm(**options | {"delay": 0}))
+    X = rng.normal(size=(50, 2))
+    KernelDensity(bandwidth="loo").fit(X).score(X)
+    assert not capsys.readouterr().err
+    KernelDensity(bandwidth="loo", verbose=True).fit(X).score(X)
+    shown = capsys.readouterr().err
+    assert "KernelDensity: leave-one-out" in shown and "KernelDensity: score: 100%" in shown
 
 
 def test_one_distinct_row_is_refused():
