@@ -7,7 +7,17 @@ from pathlib import Path
 
 from . import harness
 
-DEFAULT = ["limit", "rules", "selection", "plugins", "svm", "cache", "grid", "landmarks"]
+DEFAULT = [
+    "limit",
+    "rules",
+    "selection",
+    "plugins",
+    "svm",
+    "distances",
+    "cache",
+    "grid",
+    "landmarks",
+]
 #: Growth takes minutes, so it runs only when it is named, or as part of "all".
 SUITES = [*DEFAULT, "growth", "all"]
 

@@ -36,7 +36,20 @@ def scaling(found, printed):
     assert min(scaled, rule) > raw + 0.1
 
 
-CLAIMS = {f.__name__: f for f in [digits, consistency, dimensionality, bias_and_variance, scaling]}
+def places(found, printed):
+    assert np.ptp(found["either_side"]) < 1e-3
+    assert abs(found["either_side"][0] - 1) < 0.1
+
+
+def fingerprints(found, printed):
+    assert 0.75 < found["on_bits"] < 0.9 < 0.95 < found["with_dose"]
+
+
+WITHOUT_PICTURES = [digits, places, fingerprints]
+CLAIMS = {
+    claim.__name__: claim
+    for claim in [*WITHOUT_PICTURES, consistency, dimensionality, bias_and_variance, scaling]
+}
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
@@ -45,7 +58,7 @@ def test_an_example(script, tmp_path, monkeypatch, capsys):
     found = runpy.run_path(str(script), run_name="__main__")
     pyplot.close("all")
     pictures = [path.name for path in tmp_path.glob("*.png")]
-    assert pictures or script.stem == "digits"
+    assert pictures or CLAIMS.get(script.stem) in WITHOUT_PICTURES
     docs = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
     assert all(f"images/{name}" in docs for name in pictures)
     if script.stem in CLAIMS:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._data.sparsity import unit_rows
+from .._data.sparsity import are_binary, unit_rows
 from .._data.typing import Floats, Indices, Matrix
 from .._engine.gram.cache import GramCache, slot_bytes
 from .._engine.gram.matrix import Gram
@@ -115,12 +115,17 @@ def of_distances(route: Route, layout: Layout, cache_size: float, n_threads: int
             errors = height * found
             # Roundings mostly cancel: a typical error is far inside its bound.
             rounding = 2**-24 + float(np.median(fixed)) / bounds.unit / 200
+    elif layout.distance.finish == "ratio" and double.packs_sparse and are_binary(view.matrix):
+        # Counts are exact in float32, so only the division and the difference are rounded.
+        sources.append(layout.source(True, n_threads))
+        errors, rounding = np.full(view.n, height * 2.0**-22), 2.0**-24
     cache = _new_cache(cache_size, view.n, _PAGE if profiles[-1].compiled else _PYTHON_PAGE)
 
     def make_reader(float32: bool) -> TileReader:
-        source, profile = sources[float32], profiles[float32]
+        source, profile = sources[float32], profiles[-float32]
+        stage = None if layout.distance.is_similarity else profile
         return TileReader(
-            cache, source, profile, _cost(source, profile, measure), repairs and not float32
+            cache, source, stage, _cost(source, profile, measure), repairs and not float32
         )
 
     cost = _cost(sources[-1], profiles[-1], measure)

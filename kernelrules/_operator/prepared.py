@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .._data.sparsity import are_binary
+from .._data.sparsity import are_binary, compressed
 from .._data.typing import Floats, Matrix
 from .._engine.pruning.index import Index
 from .._engine.tiles.distance import Distance, as_bits
@@ -17,6 +17,8 @@ from .metrics import Metric
 _BITS_DENSITY = 0.2
 #: Fewer features than this are no quicker in a word than side by side.
 _FEWEST_BITS = 12
+#: Below this, as in fingerprints, a panel of dense rows is mostly zeros that crowd the cache.
+_SPARSE_DENSITY = 1 / 16
 _DENSITY_SAMPLE = 256
 
 
@@ -44,7 +46,7 @@ class PreparedRows:
     def layout(self, X: Matrix | None = None) -> tuple[Layout, Matrix]:
         """The rows in their own order, and the queries X in their form."""
         bits = self._counts_bits and (X is None or are_binary(X))
-        as_sparse = not bits and (sparse.issparse(X) or sparse.issparse(self.rows))
+        as_sparse = not bits and (sparse.issparse(X) or self._are_sparse)
         if (bits, as_sparse) not in self._layouts:
             rows, widths, distance = self._form(self.rows, False, bits, as_sparse)
             check_range(rows, widths)
@@ -52,12 +54,18 @@ class PreparedRows:
         return self._layouts[bits, as_sparse], X if X is None else self._queries(X, bits, as_sparse)
 
     @cached_property
+    def _density(self) -> float:
+        sample = self.rows[:: 1 + self.rows.shape[0] // _DENSITY_SAMPLE]
+        return float((sample != 0).sum() / max(1, np.prod(sample.shape, dtype=float)))
+
+    @property
+    def _are_sparse(self) -> bool:
+        is_similarity = self.metric.name == "similarity"
+        return sparse.issparse(self.rows) or (is_similarity and self._density < _SPARSE_DENSITY)
+
+    @property
     def _suit_bits(self) -> bool:
-        n, d = self.rows.shape
-        sample = self.rows[:: 1 + n // _DENSITY_SAMPLE]
-        return bool(
-            d >= _FEWEST_BITS and (sample != 0).sum() >= _BITS_DENSITY * d * sample.shape[0]
-        )
+        return bool(self.rows.shape[1] >= _FEWEST_BITS and self._density >= _BITS_DENSITY)
 
     @cached_property
     def _counts_bits(self) -> bool:
@@ -77,7 +85,7 @@ class PreparedRows:
             X = as_bits(X)
         elif metric.finish == "jaccard":
             X = (X != 0).astype(np.float64)
-        X = metric.mapped(sparse.csr_array(X) if as_sparse else X, self.rows, are_queries)
+        X = metric.mapped(compressed(X) if as_sparse else X, self.rows, are_queries)
         distance = Distance("bits" if bits else metric.measure, metric.finish)
         if metric.one_width:
             return X, np.ones(X.shape[1]), distance._replace(width=first)

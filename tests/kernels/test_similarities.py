@@ -76,7 +76,7 @@ def test_real_queries_against_rows_of_bits(name, rng):
 
 
 @each_kernel
-@pytest.mark.parametrize("kind", ["real", "bits"])
+@pytest.mark.parametrize("kind", ["real", "bits", "rare"])
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_an_svm_is_that_of_the_precomputed_matrix(name, kind, form, build, rng):
     X, Q = counts(rng, 240, 30, kind), counts(rng, 40, 30, kind)
