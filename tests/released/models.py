@@ -48,6 +48,9 @@ def private_kernels():
         yield f"{kind}-scaled", 0.5 * part.scaled(2)
         yield f"{kind}-sum", part + kernels.Matern52()
         yield f"{kind}-product", part * kernels.Gaussian()
+        yield f"{kind}-on", part.on([0, 2])
+    yield "widths", kernels.Gaussian().scaled([1.0, 2.0, 3.0])
+    yield "similarities", kernels.Laplacian(0.3) + kernels.Cosine() * kernels.Tanimoto()
 
 
 def fitted():
@@ -62,6 +65,7 @@ def fitted():
         "rule": (kr.KernelRuleClassifier(class_weight="balanced"), X, labels),
         "rule-sparse": (kr.KernelRuleClassifier(kernel="uniform"), sparse.csr_array(X), labels),
         "rule-regressor": (kr.KernelRuleRegressor(degree=1), X, np.c_[target, X[:, 2]]),
+        "rule-metric": (kr.KernelRuleClassifier(metric="cosine", outlier_label="?"), X, labels),
         "svc": (kr.SVC(probability=True, random_state=0), X, labels),
         "svc-linear": (kr.SVC(kernel="linear"), X, target > 1),
         "svc-composite": (kr.SVC(kernel=mixed), X, labels),
