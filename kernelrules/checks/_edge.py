@@ -17,7 +17,7 @@ from ._ray import Ray
 #: A central difference of this order cancels the smooth terms at the origin, up to r¹⁰.
 _DIFFERENCE = (-1.0) ** np.arange(13) * comb(12, np.arange(13))
 #: The distances from an edge at which its order is measured, as shares of its radius.
-_GAPS: Floats = 0.5 ** np.arange(2, 30)
+_GAPS = np.ldexp(1.0, -np.arange(2, 30))
 #: A kernel on its limit is Mercer, so an order must fall short by more than a measurement's error.
 _MARGIN = 1e-5
 
