@@ -7,19 +7,9 @@ from pathlib import Path
 
 from . import harness
 
-DEFAULT = [
-    "limit",
-    "rules",
-    "selection",
-    "plugins",
-    "svm",
-    "distances",
-    "cache",
-    "grid",
-    "landmarks",
-]
-#: Growth takes minutes, so it runs only when it is named, or as part of "all".
-SUITES = [*DEFAULT, "growth", "all"]
+DEFAULT = ["limit", "rules", "selection", "plugins", "svm", "cache", "grid", "landmarks"]
+#: The others run only when they are named, or as part of "all".
+SUITES = [*DEFAULT, "distances", "density", "growth", "all"]
 
 
 def main() -> int:

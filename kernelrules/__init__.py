@@ -12,6 +12,7 @@ if _find_spec("kernelrules._engine.tiles.sweep") is None:
 from ._operator.matrix import gram
 from .advice import Advice, advise
 from .checks import KernelCheckError, KernelCheckWarning, check_mercer, check_regularity
+from .density import KernelDensity
 from .kernels import PairwiseKernel, RadialKernel, WindowKernel
 from .landmarks import KernelLogisticRegression, LandmarkFeatures, LandmarkSVC
 from .registry import get_kernel, list_kernels, register_kernel
@@ -32,6 +33,7 @@ __all__ = [
     "KernelRuleRegressor",
     "KernelCheckError",
     "KernelCheckWarning",
+    "KernelDensity",
     "KernelLogisticRegression",
     "LandmarkFeatures",
     "LandmarkSVC",

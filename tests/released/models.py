@@ -13,7 +13,7 @@ from scipy import sparse
 import kernelrules as kr
 from kernelrules import kernels
 
-METHODS = ["predict", "predict_proba", "decision_function", "transform"]
+METHODS = ["predict", "predict_proba", "decision_function", "transform", "score_samples"]
 
 
 def outputs(model, X):
@@ -66,6 +66,8 @@ def fitted():
         "rule-sparse": (kr.KernelRuleClassifier(kernel="uniform"), sparse.csr_array(X), labels),
         "rule-regressor": (kr.KernelRuleRegressor(degree=1), X, np.c_[target, X[:, 2]]),
         "rule-metric": (kr.KernelRuleClassifier(metric="cosine", outlier_label="?"), X, labels),
+        "density": (kr.KernelDensity(bandwidth="loo"), X, None),
+        "density-cosine": (kr.KernelDensity(kernel="cosine", bandwidth=3, metric="l1"), X, None),
         "svc": (kr.SVC(probability=True, random_state=0), X, labels),
         "svc-linear": (kr.SVC(kernel="linear"), X, target > 1),
         "svc-composite": (kr.SVC(kernel=mixed), X, labels),
