@@ -99,3 +99,21 @@ def test_many_blocks_sparse_rows_threads_and_a_far_origin(rng):
 def test_no_derivative(kernel, cause):
     with pytest.raises(ValueError, match=cause):
         gradient(KernelOperator(kernel, np.eye(2)), np.eye(2), np.ones(2), 1)
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [k.Laplacian(0.4), k.Chi2(0.4), k.Cosine(), k.Tanimoto(), 2 * k.Intersection(), k.MinMax()],
+    ids=repr,
+)
+def test_the_similarities_against_differences(rng, kernel):
+    rows, X, coefficients = rng.random((40, 3)), rng.random((10, 3)), rng.normal(size=(40, 2))
+    rows[0], rows[1:9, 1] = 0, 0
+    operator = KernelOperator(kernel * k.Gaussian(), rows)
+    assert_allclose(
+        gradient(operator, X, coefficients, 1), differences(operator, X, coefficients), atol=1e-6
+    )
+    X[:, 1] = 0  # The edge of the domain has one side.
+    rise = operator.dot(X + np.array([0, 1e-8, 0]), coefficients) - operator.dot(X, coefficients)
+    if not isinstance(kernel, k.Laplacian):
+        assert_allclose(gradient(operator, X, coefficients, 1)[:, :, 1], rise / 1e-8, atol=1e-5)

@@ -79,8 +79,10 @@ def differentiate(kernel: Kernel, bandwidth: float | Floats, whole: Kernel | Non
     widths = bandwidth * program.width
     if program.pairing is Pairing.DISTANCE:
         slopes = _of_stretched(program, _formula(program, whole), widths)
-    elif program.pairing is Pairing.DOT and program.facts.formula != "cosine":
-        slopes = _of_dots(program)
+    elif program.pairing is Pairing.DOT:
+        slopes = _of_cosine if program.facts.formula == "cosine" else _of_dots(program)
+    elif program.pairing is Pairing.MEASURE:
+        slopes = _of_measure(program)
     elif getattr(program.inner, "_sees_features", False):
         slopes = _on_features(program.inner, widths, whole)
     elif hasattr(program.inner, "_join"):
@@ -190,6 +192,47 @@ def _of_dots(program: Program) -> Slopes:
         return inner._of_dots(dots), rates * Y
 
     return slopes
+
+
+def _of_cosine(X: Floats, Y: Floats) -> tuple[Floats, Floats]:
+    """A zero query has no direction, and gives zero."""
+    inverse, by_rows = (_inverse(np.linalg.norm(A, axis=-2, keepdims=True)) for A in (X, Y))
+    values = (X * inverse).transpose(0, 2, 1) @ (Y * by_rows)
+    return values, (Y * by_rows - values * X * inverse) * inverse
+
+
+def _of_measure(program: Program) -> Slopes:
+    """At the edge of a domain without negative values, the slope is that of the inside."""
+    measure, finish = program.facts.measure, program.facts.finish
+
+    def slopes(X: Floats, Y: Floats) -> tuple[Floats, Floats]:
+        offsets = X - Y
+        if measure == "chi2":
+            shares = np.where(X + Y > 0, offsets / (X + Y), 1)
+            terms, rates = offsets * shares, shares * (2 - shares)
+        else:
+            squares = measure == "squares"
+            terms, rates = (
+                (offsets**2, 2 * offsets) if squares else (abs(offsets), np.sign(offsets))
+            )
+        total = terms.sum(axis=1, keepdims=True)
+        if finish is None:
+            values = np.exp(-program.inner.gamma * total)
+            return values, -program.inner.gamma * values * rates
+        own = 2 * X if squares else 1.0
+        rates = rates if squares else np.where(X + Y > 0, rates, 1)
+        both = sum((A**2 if squares else A).sum(axis=-2, keepdims=True) for A in (X, Y))
+        if finish == "overlap":
+            return (both - total) / 2, (own - rates) / 2
+        inverse = _inverse(both + total)
+        values = 1 - 2 * total * inverse
+        return values, ((own - rates) - values * (own + rates)) * inverse
+
+    return slopes
+
+
+def _inverse(sizes: Floats) -> Floats:
+    return np.where(sizes > 0, 1 / sizes, 0)
 
 
 def _joined(first: Slopes, second: Slopes, join: np.ufunc) -> Slopes:
