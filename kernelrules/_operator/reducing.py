@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import product
 from typing import Any, NamedTuple, Protocol
 
@@ -10,12 +10,15 @@ import numpy as np
 
 from .._data.typing import Floats, Indices, Matrix
 from .._engine.pruning.index import Index
+from .._engine.series.transform import MOST_FEATURES, Columns, Transform
 from .._engine.tiles.packed_rows import PackedRows
 from .._engine.tiles.profile import BuiltIn
 from .._engine.tiles.reduction import Reduction
 from .._engine.tiles.row_view import RowView
+from .gaussians import Gaussians, gaussians
+from .left_out import own_sums
 from .rounding import LARGEST_ERROR, MARGIN, SUMMING, Pass
-from .routes import Route
+from .routes import HandWritten, Route
 
 #: A share of the votes that cannot change a float64 sum.
 NEGLIGIBLE = 1e-18
@@ -25,6 +28,16 @@ _FLOAT32_ERROR = 3e-5
 _FAST_SHARE = 0.05
 #: Laying dense rows out in float64 costs more than it saves on fewer queries than this.
 _FEWEST_QUERIES = 64
+#: On fewer pairs, a sweep is over before a series could be planned.
+_FEWEST_PAIRS = 1 << 22
+#: What a sweep pays for a pair, in the series' units: in float32, in float64, and in NumPy.
+_PAIR_FLOAT32, _PAIR_FLOAT64, _PAIR_CALLED = 0.7, 1.8, 8.0
+#: A series is held to this, as float32 is in practice: a rougher one would save little.
+_ROUGHEST_SERIES = 1e-5
+#: Gaussians of both signs are each summed this much more closely, since they cancel.
+_CANCELLING = 16
+#: Smaller votes are left to the kernel's own route, which knows where it underflows.
+_FAINTEST = 1e-200
 
 Advance = Callable[[int], object] | None
 
@@ -49,6 +62,10 @@ class Tally(Protocol):
     counts_exactly: bool
     #: The relative error that adding up the tiles may bring.
     drift: float
+
+    @property
+    def columns(self) -> Columns | None:
+        """What is added up, if the reduction is plain `Sums`. A series can then stand in for it."""
 
     def reduction(self, float32: bool, ids: Indices) -> Reduction:
         """For the queries with these numbers."""
@@ -78,16 +95,124 @@ class Count:
     keys: Any
     n_threads: int
     advance: Advance
+    #: Whether it is some of the multiples of a larger count.
+    is_part: bool = False
 
     @property
     def _is_bounded(self) -> bool:
         """Leave-one-out only compares its sums, and gets no bound."""
-        return len(self.multiples) == 1 and self.keys is None
+        return len(self.multiples) == 1 and self.keys is None and not self.is_part
 
     def run(self) -> BoundedSums:
+        """By a series wherever that pays and is close enough, and otherwise by pairs."""
+        series = {i: part for i, m in enumerate(self.multiples) if (part := self._by_series(m))}
+        if not series:
+            return self._by_pairs()
+        n_queries, n_sums = next(iter(series.values()))[0].shape
+        shape = n_queries, len(self.multiples)
+        total = BoundedSums(np.empty((*shape, n_sums)), np.zeros(shape), np.empty(shape))
+        others = [channel for channel in range(shape[1]) if channel not in series]
+        jobs = [(np.arange(n_queries), others)] if others else []
+        for channel, (sums, bounds) in series.items():
+            total.sums[:, channel], total.error_bound[:, channel] = sums, bounds
+            jobs.append((np.flatnonzero(np.isinf(bounds)), [channel]))
+        # Progress counts each query once, by the first job.
+        advance = self.advance
+        if advance is not None:
+            advance(n_queries - len(jobs[0][0]))
+        for ids, channels in jobs:
+            if len(ids):
+                rest = replace(
+                    self,
+                    queries=self.queries[ids],
+                    multiples=[self.multiples[channel] for channel in channels],
+                    keys=None if self.keys is None else (self.keys[0], self.keys[1][ids]),
+                    advance=advance,
+                    is_part=not self._is_bounded,
+                )
+                for whole, values in zip(total, rest._by_pairs(), strict=True):
+                    whole[ids[:, None], channels] = values
+            advance = None
+        return total
+
+    @cached_property
+    def _gaussians(self) -> Gaussians:
+        """The widths and heights of those that make up the kernel, if a series may be used."""
+        layout, (n_queries, d) = self.index.layout, self.queries.shape
+        fits = (
+            d <= MOST_FEATURES
+            and layout.is_euclidean
+            and not layout.view.is_sparse
+            and n_queries * layout.view.n >= _FEWEST_PAIRS
+            and self.accuracy.distance_error > 0
+            and not self.accuracy.repeatable
+            and self.route.formula != "nearest"
+            and self.tally.columns is not None
+        )
+        return gaussians(self.route.program) if fits else ()
+
+    @property
+    def _pair_cost(self) -> float:
+        route, allowed, bounded = self.route, self.accuracy.distance_error, self._is_bounded
+        if not route.formula and (route.bounds is None or route.yields(allowed, bounded)):
+            return _PAIR_CALLED
+        float32 = allowed >= _FLOAT32_ERROR and route.has_float32 and self.tally.takes_float32
+        return _PAIR_FLOAT32 if float32 and not route.loses(bounded) else _PAIR_FLOAT64
+
+    def _by_series(self, multiple: float) -> tuple[Floats, Floats] | None:
+        """Sums, and error bounds that are infinite for the queries that are left to the pairs."""
+        if not self._gaussians:
+            return None
+        rows, columns = self.index.layout.view.matrix, self.tally.columns
+        assert columns is not None
+        allowed = min(self.accuracy.distance_error, _ROUGHEST_SERIES)
+        signed = any(height < 0 for _, height in self._gaussians)
+        error = allowed / (_CANCELLING if signed else 1)
+        ids, sums, bounds = np.arange(len(self.queries)), None, np.zeros(len(self.queries))
+        for width, height in self._gaussians:
+            found = Transform(
+                rows,
+                columns,
+                self.tally.total_weight,
+                self.index.bandwidth * (multiple * width),
+                self._pair_cost / len(self._gaussians),
+                self.accuracy.tolerance,
+                self.n_threads,
+            ).run(self.queries, error)
+            if sums is None:  # The widest Gaussian decides which queries are taken.
+                if found is None:
+                    return None
+                sums, ids = np.zeros_like(found[0]), np.flatnonzero(np.isfinite(found[1]))
+            part, bound = found or (np.zeros_like(sums), np.full(len(sums), np.inf))
+            if len(left := ids[np.isinf(bound[ids])]):
+                part[left], bound[left] = self._one_gaussian(left, multiple * width, error)
+            sums += height * part
+            bounds += abs(height) * bound
+        assert sums is not None
+        if self.keys is not None:
+            own, rounding = own_sums(rows, self.queries, columns, *self.keys)
+            for _, height in self._gaussians:
+                sums -= height * own
+                bounds += abs(height) * rounding
+            if not signed:  # A class that had only the copies is left with their error.
+                votes = sums[:, :: columns.values.shape[1]]
+                np.maximum(votes, 0, out=votes)
+        good = np.maximum(bounds, _FAINTEST) <= allowed * abs(columns.votes(sums))
+        return sums, np.where(good, bounds, np.inf)
+
+    def _one_gaussian(self, ids: Indices, width: float, error: float) -> tuple[Floats, Floats]:
+        """The sums and bounds of a term that is too narrow for a series, with no row left out."""
+        route, accuracy = HandWritten(self.route.program, "gaussian"), Accuracy(0, error / 4)
+        count = replace(
+            self, route=route, accuracy=accuracy, multiples=[width], keys=None, advance=None
+        )
+        sums, shifts, bounds = count._sweep(self.index.layout.exact, ids, *np.zeros((2, len(ids))))
+        return sums[:, 0] * np.exp(-shifts), (bounds * np.exp(-shifts))[:, 0]
+
+    def _by_pairs(self) -> BoundedSums:
         route, n_queries, total = self.route, self.queries.shape[0], None
         if route.fallback and route.yields(self.accuracy.distance_error, self._is_bounded):
-            return replace(self, route=route.fallback).run()
+            return replace(self, route=route.fallback)._by_pairs()
         for source, ids, fixed, relative in self._sources():
             part = self._sweep(source, ids, fixed, relative)
             if len(ids) == n_queries:

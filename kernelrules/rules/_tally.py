@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from .._data.typing import Floats, Indices
 from .._engine.pruning.index import Index
+from .._engine.series.transform import Columns
 from .._engine.tiles.reduction import CompensatedSums, Moments, Reduction, Sums, WidthGradient
 from .._operator.rounding import drift
 from ._votes import Request
@@ -53,6 +54,13 @@ class VoteTally:
         self.total_weight, self.takes_float32 = rows.total_weight, rows.takes_float32
         self.counts_exactly = rows.counts_exactly
         self.drift = drift(len(rows.y)) if rows.n_classes else 0.0  # so that a tie is recounted
+
+    @property
+    def columns(self) -> Columns | None:
+        rows, request = self._rows, self._request
+        if request.linear or request.loss_gradient is not None or request.compensated:
+            return None
+        return Columns(rows.values, rows.groups, max(1, rows.n_classes))
 
     def reduction(self, float32: bool, ids: Indices) -> Reduction:
         rows, request, d = self._rows, self._request, len(self._request.bandwidth)

@@ -1,0 +1,3 @@
+from ..._data.typing import Floats
+
+def node_factors(places: Floats, rates: Floats, falls: Floats) -> Floats: ...
