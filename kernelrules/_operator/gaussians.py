@@ -8,6 +8,7 @@ import numpy as np
 
 from .._formulas.expression import Expression, Step, evaluate
 from .._formulas.tracing import Untraceable
+from ..kernels._base import Pairing
 from ..kernels._program import Program
 
 #: Σ c · r^power · exp(-rate · r²), as {(power, rate): c}.
@@ -28,6 +29,8 @@ _RADII, _AGREEMENT = np.linspace(0, 5, 41), 1e-13
 
 def gaussians(program: Program) -> Gaussians:
     """Those that add up to the program's ``inner``. There are none if it is anything else."""
+    if program.pairing is not Pairing.DISTANCE:
+        return ()
     if program.facts.formula:
         return ((1.0, 1.0),) if program.facts.formula == "gaussian" else ()
     with suppress(Untraceable):

@@ -30,6 +30,8 @@ _FAST_SHARE = 0.05
 _FEWEST_QUERIES = 64
 #: On fewer pairs, a sweep is over before a series could be planned.
 _FEWEST_PAIRS = 1 << 22
+#: Beyond these, a multiple of a width might overflow, or lose digits.
+_WIDTH_DECADES = 250
 #: What a sweep pays for a pair, in the series' units: in float32, in float64, and in NumPy.
 _PAIR_FLOAT32, _PAIR_FLOAT64, _PAIR_CALLED = 0.7, 1.8, 8.0
 #: A series is held to this, as float32 is in practice: a rougher one would save little.
@@ -135,15 +137,22 @@ class Count:
             advance = None
         return total
 
+    @property
+    def _seen(self) -> Indices | slice:
+        """The features that the kernel sees: it is infinitely wide in the others."""
+        finite = self.index.bandwidth < np.inf
+        return slice(None) if finite.all() else np.flatnonzero(finite)
+
     @cached_property
     def _gaussians(self) -> Gaussians:
         """The widths and heights of those that make up the kernel, if a series may be used."""
-        layout, (n_queries, d) = self.index.layout, self.queries.shape
+        layout, widths = self.index.layout, self.index.bandwidth[self._seen]
         fits = (
-            d <= MOST_FEATURES
+            0 < len(widths) <= MOST_FEATURES
             and layout.is_euclidean
             and not layout.view.is_sparse
-            and n_queries * layout.view.n >= _FEWEST_PAIRS
+            and self.queries.shape[0] * layout.view.n >= _FEWEST_PAIRS
+            and abs(np.log10(widths)).max() < _WIDTH_DECADES
             and self.accuracy.distance_error > 0
             and not self.accuracy.repeatable
             and self.route.formula != "nearest"
@@ -163,22 +172,24 @@ class Count:
         """Sums, and error bounds that are infinite for the queries that are left to the pairs."""
         if not self._gaussians:
             return None
-        rows, columns = self.index.layout.view.matrix, self.tally.columns
+        seen, columns = self._seen, self.tally.columns
+        rows = np.ascontiguousarray(self.index.layout.view.matrix[:, seen])
+        queries = np.ascontiguousarray(self.queries[:, seen])
         assert columns is not None
         allowed = min(self.accuracy.distance_error, _ROUGHEST_SERIES)
         signed = any(height < 0 for _, height in self._gaussians)
         error = allowed / (_CANCELLING if signed else 1)
-        ids, sums, bounds = np.arange(len(self.queries)), None, np.zeros(len(self.queries))
+        ids, sums, bounds = np.arange(len(queries)), None, np.zeros(len(queries))
         for width, height in self._gaussians:
             found = Transform(
                 rows,
                 columns,
                 self.tally.total_weight,
-                self.index.bandwidth * (multiple * width),
+                self.index.bandwidth[seen] * (multiple * width),
                 self._pair_cost / len(self._gaussians),
                 self.accuracy.tolerance,
                 self.n_threads,
-            ).run(self.queries, error)
+            ).run(queries, error)
             if sums is None:  # The widest Gaussian decides which queries are taken.
                 if found is None:
                     return None
@@ -190,7 +201,7 @@ class Count:
             bounds += abs(height) * bound
         assert sums is not None
         if self.keys is not None:
-            own, rounding = own_sums(rows, self.queries, columns, *self.keys)
+            own, rounding = own_sums(rows, queries, columns, *self.keys)
             for _, height in self._gaussians:
                 sums -= height * own
                 bounds += abs(height) * rounding

@@ -62,7 +62,8 @@ class Lattice:
     def cells(self, points: Floats) -> Cells:
         """The cell of each point. Those beyond the farthest are put in it."""
         places = points / self.sides
-        return np.floor(places.clip(-FARTHEST_CELL, FARTHEST_CELL, out=places)).astype(np.int64)
+        places.clip(-FARTHEST_CELL, FARTHEST_CELL, out=places)
+        return np.floor(places, out=places).astype(np.int64)
 
     def _factors(self, points: Floats, cell: Cells) -> Floats:
         """(feature, node, point)"""

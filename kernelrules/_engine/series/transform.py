@@ -162,7 +162,7 @@ class Transform:
         gain = np.maximum(self._sweep_costs(lattice, few, error) - gathering, 0).mean()
         if len(ids) * gain < spreading:
             return
-        asked = _Pieces.of(queries[ids], lattice)
+        asked = _Pieces.of(queries if len(ids) == len(queries) else queries[ids], lattice)
         asked = _Pieces(ids[asked.order], asked.starts, asked.counts, asked.cells)
         costs = asked.costs(lattice, n_sums)
         inside = abs(asked.cells).max(axis=1) < FARTHEST_CELL - lattice.span

@@ -14,7 +14,7 @@ from kernelrules._engine.series.transform import Columns, Transform
 from kernelrules._operator import reducing
 from kernelrules._operator.gaussians import gaussians
 from kernelrules._operator.left_out import own_sums
-from kernelrules.kernels import Epanechnikov, Gaussian
+from kernelrules.kernels import Epanechnikov, Gaussian, WindowKernel
 from kernelrules.kernels._program import describe
 from kernelrules.rules._training import TrainingSet
 from kernelrules.rules._votes import Request
@@ -203,6 +203,7 @@ def test_any_spelling_gets_the_series(eager, paired, rng, kernel, terms):
     "kernel",
     [
         Epanechnikov(),
+        type("Box", (WindowKernel,), {"window": lambda self, U: 1.0 * (abs(U).max(axis=-1) < 1)})(),
         Gaussian() + Epanechnikov(),
         plugin(lambda r: np.exp(-r)),
         plugin(lambda r: np.exp(-(r**2.000001))),
@@ -235,6 +236,22 @@ def test_rules_match_the_direct_sum(eager, paired, build, rng, d):
     rule = KernelRuleRegressor(bandwidth=1.5).fit(X, targets, weights)
     assert_allclose(rule.predict(Q), W @ targets, rtol=0, atol=1e-10)
     assert 0 < max(paired) < 5
+
+
+def test_only_the_columns_that_a_kernel_sees_count(eager, paired, rng):
+    X, y = rng.normal(size=(300, 6)), rng.uniform(-1, 1, 300)
+    rule = KernelRuleRegressor(kernel=Gaussian().on([1, 4]), bandwidth=1.0).fit(X, y)
+    K = np.exp(-cdist(X[:, [1, 4]], X[:, [1, 4]], "sqeuclidean"))
+    assert_allclose(rule.predict(X), K @ y / K.sum(axis=1), rtol=0, atol=1e-10)
+    assert sum(paired) < 5
+
+
+@pytest.mark.parametrize("metric", ["manhattan", "chebyshev"])
+def test_other_metrics_keep_their_own_distance(eager, rng, metric):
+    X, y = rng.normal(size=(300, 2)), rng.uniform(-1, 1, 300)
+    K = np.exp(-(cdist(X, X, metric.replace("manhattan", "cityblock")) ** 2))
+    found = KernelRuleRegressor(bandwidth=1.0, metric=metric).fit(X, y).predict(X)
+    assert_allclose(found, K @ y / K.sum(axis=1), rtol=0, atol=1e-10)
 
 
 def test_a_tie_is_still_a_tie(eager, rng):
