@@ -16,13 +16,13 @@ from .checks import check_mercer, check_regularity
 from .checks._files import read_rows
 from .kernels import PairwiseKernel
 from .kernels._domain import check_domain
-from .registry import BUILT_IN, get_kernel, installed_plugins
+from .registry import BUILT_IN, YIELDING, get_kernel, installed_plugins
 
 _CONDITIONS = ("mercer", "regularity")
 
 
 def _list(arguments: argparse.Namespace) -> int:
-    sources = dict.fromkeys(BUILT_IN, "built in")
+    sources = dict.fromkeys([*BUILT_IN, *YIELDING], "built in")
     for name, claims in installed_plugins().items():
         rivals = sorted(f"{package} ({entry.value})" for package, entry in claims)
         sources[name] = ("claimed by " if len(rivals) > 1 else "") + " and ".join(rivals)
