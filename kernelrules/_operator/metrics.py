@@ -79,7 +79,7 @@ class Metric(NamedTuple):
         if self.one_width and np.size(widths) > 1:
             raise ValueError(
                 f"metric={self.name!r} takes one bandwidth, in the units of its distance, and not "
-                "a width for each feature."
+                "a width for each feature. From a fitted rule, pass bandwidth_[0]."
             )
 
     def check_kernel(self, program: Program) -> None:
@@ -98,7 +98,8 @@ class Metric(NamedTuple):
 
     def spread(self, X: Matrix) -> float:
         """The root-mean-square distance between a few rows over √2, as a standard deviation is."""
-        X = dense(X[:, np.unique(X.indices)] if sparse.issparse(X) and self.finish != "arc" else X)
+        has_spare_columns = sparse.issparse(X) and self.finish != "arc"
+        X = dense(X[:, np.union1d(X.indices, [0])] if has_spare_columns else X)
         distances = pairwise_distances(X != 0 if self.name == "jaccard" else X, metric=self.name)
         return float(np.sqrt(np.mean(distances**2) / 2)) or 1.0
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -83,6 +84,11 @@ class KernelRule(KernelParamsMixin, SavedModel):
     _rebuilt = ("_rows",)
     _rows: TrainingRows
 
+    @cached_property
+    def _metric(self) -> str:
+        """That of the bandwidth. `fit` sets it, and a model saved without it has its parameter."""
+        return self.metric
+
     @property
     def _estimates(self) -> Estimates:
         raise NotImplementedError
@@ -107,7 +113,8 @@ class KernelRule(KernelParamsMixin, SavedModel):
     def _check_kernel(self) -> None:
         """Check all other parameters, once the number of features is known. Sets ``kernel_``."""
         self._check_settings()
-        d, metric = self.n_features_in_, METRICS[self.metric]
+        self._metric = self.metric
+        d, metric = self.n_features_in_, METRICS[self._metric]
         names = getattr(self, "feature_names_in_", None)
         if isinstance(self.bandwidth, str):
             if self.bandwidth not in (*_HOLDOUT_ROWS, "rate"):
@@ -136,7 +143,7 @@ class KernelRule(KernelParamsMixin, SavedModel):
             )
         metric.check_kernel(program)
         if metric.one_width and getattr(self, "_linear", False):
-            raise ValueError(f"metric={self.metric!r} has no planes to fit. Use degree=0.")
+            raise ValueError(f"metric={self._metric!r} has no planes to fit. Use degree=0.")
         # A rule on some columns is consistent on them. Any regular kernel may stand for the others.
         unused = np.flatnonzero(kernel._stretch(d) == np.inf)
         whole = kernel * Gaussian().on(unused) if len(unused) else kernel
@@ -155,7 +162,7 @@ class KernelRule(KernelParamsMixin, SavedModel):
         unit: float = 1.0,
     ) -> None:
         """Store the rows that have a vote, of ``unit * weights``. X is ``given``, validated."""
-        METRICS[self.metric].check(X)
+        METRICS[self._metric].check(X)
         self._vote_unit = unit * power_of_two(weights.max())
         weights = weights / power_of_two(weights.max())
         self._voting = weights > 0
@@ -176,15 +183,15 @@ class KernelRule(KernelParamsMixin, SavedModel):
         if callable(self.bandwidth):
             h = self.bandwidth(round(self._rows.summary().count), d)
             self.bandwidth_ = check_bandwidth(h, d, "The result of the bandwidth callable")
-            METRICS[self.metric].check_widths(h)
+            METRICS[self._metric].check_widths(h)
         elif not isinstance(self.bandwidth, str):
             self.bandwidth_ = check_bandwidth(self.bandwidth, d)
         elif self.bandwidth == "rate":
             summary = self._measurable_summary()
             spread = summary.spread
-            if METRICS[self.metric].one_width:
+            if METRICS[self._metric].one_width:
                 sample = draw(self._rows, _PAIRED_ROWS, self._estimates.n_classes)[0].X
-                spread = np.full(d, METRICS[self.metric].spread(sample))
+                spread = np.full(d, METRICS[self._metric].spread(sample))
             elif has_far_cells(summary):
                 sample, shares = draw(self._rows, _SPREAD_ROWS, self._estimates.n_classes)
                 spread = tame_spread(summary, sample.X, shares)[0]
@@ -203,7 +210,7 @@ class KernelRule(KernelParamsMixin, SavedModel):
                     size,
                     n_threads,
                     bar.update,
-                    self.metric,
+                    self._metric,
                 )
                 curve, self.loo_results_ = one_factor(loo, self.kernel_)
                 self.loo_results_["loss"] *= loss_unit
@@ -225,7 +232,7 @@ class KernelRule(KernelParamsMixin, SavedModel):
         return summary
 
     def _request(self, **options: Any) -> Request:
-        return Request(self.kernel_, self.bandwidth_, metric=self.metric, **options)
+        return Request(self.kernel_, self.bandwidth_, metric=self._metric, **options)
 
     def _label(self, work: str) -> str | None:
         return f"{type(self).__name__}: {work}" if self.verbose else None
@@ -234,7 +241,7 @@ class KernelRule(KernelParamsMixin, SavedModel):
         check_is_fitted(self)
         self._check_settings()
         rows = validate_rows(self, X, reset=False)
-        METRICS[self.metric].check(rows)
+        METRICS[self._metric].check(rows)
         return rows
 
     @staticmethod
@@ -335,7 +342,7 @@ class KernelRule(KernelParamsMixin, SavedModel):
     def _nearest_request(self) -> Request:
         """At the kernel's own width, for which the rows are arranged already."""
         widths = self.bandwidth_ * describe(self.kernel_).width
-        return Request(None, widths, metric=self.metric, like=self.kernel_)
+        return Request(None, widths, metric=self._metric, like=self.kernel_)
 
     def _stand_in(self, queries: Matrix, n_threads: int) -> Floats:
         """The estimates for queries that no row reaches."""
@@ -444,7 +451,7 @@ class KernelRule(KernelParamsMixin, SavedModel):
         program = describe(self.kernel_)
         diameter = 2 * self.bandwidth_ * program.natural_width(len(ranges))
         diameter = np.minimum(diameter * program.stretch(len(ranges)), LARGEST_VALUE)
-        if (metric := METRICS[self.metric]).one_width and metric.finish != "arc":
+        if (metric := METRICS[self._metric]).one_width and metric.finish != "arc":
             ranges = np.where(ranges > 0, metric.diameter or 0, 0)
         spans = diameter / np.maximum(ranges, diameter)
         varying = spans[ranges > 0]

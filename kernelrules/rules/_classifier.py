@@ -64,6 +64,7 @@ class KernelRuleClassifier(ClassifierMixin, KernelRule):
         The last three take one h, and not one for each feature.
     outlier_label : object, default=None
         If it is set, `predict` gives it to an empty window, whatever ``empty_window`` is.
+        "most_frequent" stands for the class with the most weight, unless it is a class itself.
 
     Attributes
     ----------
@@ -132,6 +133,7 @@ class KernelRuleClassifier(ClassifierMixin, KernelRule):
         self
         """
         self._take_rows(X, y, sample_weight)
+        self._with_outlier_label()  # Refuses a bad one before the search.
         self._choose_bandwidth()
         return self
 
@@ -204,9 +206,12 @@ class KernelRuleClassifier(ClassifierMixin, KernelRule):
         label = np.asarray(self.outlier_label)
         if label.ndim:
             raise ValueError(f"outlier_label must be one label, got {self.outlier_label!r}.")
+        labels = [*self.classes_.tolist(), label.item()]
+        if isinstance(labels[-1], str) and labels[-1] == "most_frequent" not in labels[:-1]:
+            return np.append(self.classes_, self.classes_[[self._rows.summary().sums.argmax()]])
         kinds = {label.dtype.kind, self.classes_.dtype.kind}
-        alike = len(kinds) == 1 or kinds <= set("iuf")
-        return np.append(
-            self.classes_ if alike else self.classes_.astype(object),
-            label.astype(label.dtype if alike else object),
-        )
+        if len(kinds) == 1 or kinds <= set("iuf"):
+            joined = np.append(self.classes_, label)
+            if joined[:-1].tolist() == labels[:-1]:  # A float rounds a long integer.
+                return joined
+        return np.array(labels, dtype=object)
