@@ -531,3 +531,41 @@ def test_the_rows_are_read_on_the_cluster_whatever_scheduler_is_set(client):
     with dask.config.set(scheduler="threads"):
         rule = distributed.KernelRuleRegressor(bandwidth=1).fit(X, X[:, 0])
     assert rule.predict([[1]]) == 1
+
+
+@pytest.mark.parametrize("name", RULES)
+@pytest.mark.parametrize("metric", ["manhattan", "cosine", "haversine"])
+def test_other_distances(name, metric, client, data):
+    X, y = np.tanh(data[0][:, :2]), target(name, data[1])
+    local, remote = twins(name, metric=metric, bandwidth=0.3)
+    local.fit(X, y, data[2])
+    remote.fit(*(spread(client, part) for part in (X, y, data[2])))
+    method = "predict_proba" if is_classifier(local) else "predict"
+    assert_allclose(getattr(remote, method)(X[:20]), getattr(local, method)(X[:20]), atol=1e-9)
+    assert_allclose(remote.total_votes(X[:20]), local.total_votes(X[:20]), rtol=1e-9)
+    if metric == "haversine":
+        with pytest.raises(ValueError, match="radians"):
+            remote.fit(spread(client, np.degrees(X)), spread(client, y))
+
+
+@pytest.mark.parametrize("name", LANDMARKS)
+def test_a_kernels_domain_is_checked_on_every_shard(name, client, data):
+    X, y = abs(data[0]), target(name, data[1])
+    X[350, 1] = -1
+    remote = twins(name, kernel="chi2", landmarks=X[:10])[1]
+    with pytest.raises(ValueError, match="negative"):
+        remote.fit(spread(client, X), spread(client, y))
+
+
+@pytest.mark.parametrize("kind", ["name", "columns", "function"])
+def test_landmarks_with_other_kernels(kind, client, data):
+    dd, kernels = pytest.importorskip("dask.dataframe"), kernelrules.kernels
+    kernel = {
+        "name": "chi2",
+        "columns": kernels.Gaussian().on(["c"]) * kernels.MinMax().on(["a", "b"]),
+        "function": kernels.Laplacian().pairwise,
+    }[kind]
+    X, y = pd.DataFrame(abs(data[0]), columns=list("abc")), pd.Series(data[1] > 0)
+    local, remote = twins("KernelLogisticRegression", kernel=kernel)
+    remote.fit(dd.from_pandas(X, npartitions=3), dd.from_pandas(y, npartitions=3))
+    assert_allclose(remote.predict_proba(X), local.fit(X, y).predict_proba(X), atol=1e-5)

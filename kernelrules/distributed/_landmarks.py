@@ -13,6 +13,9 @@ from numpy.typing import NDArray
 from .. import landmarks
 from .._data.saving import public_in
 from .._parallel.shards import Shards
+from ..kernels import Kernel
+from ..kernels._binding import fitted_kernel
+from ..kernels._domain import check_domain, domain_of
 from ..landmarks._rows import Rows, hold_rows
 from ._chunks import Chunk, Chunks, Place
 from ._queries import DaskQueries
@@ -23,6 +26,7 @@ _KEPT_SHARE = 0.2
 
 class _ClusterLandmarks(DaskQueries):
     _local: ClassVar[type]
+    kernel_: Kernel
 
     def decision_function(self, X: Any) -> Any:
         """As the local estimator's. A Dask collection gets a lazy Dask array."""
@@ -43,7 +47,11 @@ class _ClusterLandmarks(DaskQueries):
         if not dask.is_dask_collection(X):
             return super()._hold(X, y, sample_weight)  # type: ignore[misc]
         chunks = Chunks(self, X, y, sample_weight)
-        return chunks.shards(chunks.largest_weights(), _rows, chunks.classes)
+        self.kernel_ = fitted_kernel(self, self.kernel_, np.empty((0, self.n_features_in_)))
+        shards = chunks.shards(chunks.largest_weights(), _rows, chunks.classes)
+        if domain_of(self.kernel_):
+            shards.collect(_check_domain, self.kernel_)
+        return shards
 
     def _answer_chunks(self, method: str, queries: da.Array) -> da.Array:
         model = self._copy_into(self._local)
@@ -64,6 +72,13 @@ def _rows(chunk: Chunk, place: Place, classes: NDArray[Any]) -> Rows:
         labels=np.searchsorted(classes, rows.classes)[rows.labels],
         kept_bytes=min(rows.kept_bytes, _KEPT_SHARE * place.memory),
     )
+
+
+def _check_domain(rows: Rows, kernel: Kernel) -> None:
+    try:
+        check_domain(kernel, rows.X)
+    except ValueError as error:
+        raise ValueError(f"{error} Rows are counted within one worker's part of X.") from None
 
 
 def _answer_chunk(model: Any, method: str, nothing: NDArray[Any], queries: Any) -> NDArray[Any]:
