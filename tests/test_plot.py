@@ -146,3 +146,25 @@ def test_what_cannot_be_drawn(draw, error, message):
     with pytest.raises(error, match=message):
         draw()
     assert not pyplot.get_fignums()
+
+
+@pytest.mark.parametrize(
+    "model",
+    [kr.SVC(kernel="chi2"), kr.KernelRuleClassifier(metric="haversine")],
+)
+def test_a_boundary_stays_where_the_model_is_defined(model, rng):
+    X = rng.uniform(0, 1.57, (60, 2))
+    ax = plot_boundary(model.fit(X, X[:, 0] > 0.8), X, resolution=20)
+    assert set(ax.collections[0].get_array().ravel().tolist()) == {0, 1}
+
+
+def test_outliers_are_left_blank():
+    X = np.array([[0.0, 0], [9, 9]])
+    rule = kr.KernelRuleClassifier(kernel="uniform", bandwidth=2, outlier_label=-1)
+    shown = plot_boundary(rule.fit(X, ["a", "b"]), X, resolution=3).collections[0].get_array()
+    assert shown.ravel().tolist() == [0, *[None] * 7, 1]
+
+
+def test_a_kernel_with_widths_for_more_features_than_are_drawn():
+    with pytest.raises(ValueError, match="each of the 1 features"):
+        plot_kernel(kr.kernels.Gaussian().scaled([1, 2]))

@@ -1,13 +1,13 @@
 """A model's predictions over a plane."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
+from matplotlib.colors import TABLEAU_COLORS, ListedColormap
 from numpy.typing import ArrayLike
 from sklearn.base import is_classifier, is_regressor
-from sklearn.inspection import DecisionBoundaryDisplay
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
@@ -16,7 +16,7 @@ from .._data.typing import Floats
 from .._data.validation import check_number, check_rows
 from ._axes import given_or_new, literal
 
-_TWO_COLOURS = ListedColormap(["tab:blue", "tab:orange"])
+_COLOURS = list(TABLEAU_COLORS)
 #: Room around the points, as a share of their range.
 _MARGIN = 0.08
 _MOST_IN_LEGEND = 12
@@ -35,6 +35,12 @@ def _marked(model: Any) -> tuple[str, Floats]:
                 points = points if before is None else dense(before.inverse_transform(points))
                 return attribute.replace("_", " ").strip(), points
     return "", np.empty((0, 2))
+
+
+def _predict(model: Any, points: Floats, like: Any) -> Any:
+    """At points, which get the column names of a data frame."""
+    frame = type(like)(points, columns=like.columns) if hasattr(like, "iloc") else points
+    return np.asarray(model.predict(frame))
 
 
 def plot_boundary(
@@ -83,26 +89,29 @@ def plot_boundary(
     kind, marked = _marked(model)
     shown = np.vstack([rows, marked])
     margin = _MARGIN * np.where(np.ptp(shown, axis=0) > 0, np.ptp(shown, axis=0), 1)
-    corners: Any = np.array([shown.min(axis=0) - margin, shown.max(axis=0) + margin])
-    if hasattr(X, "iloc"):
-        corners = type(X)(corners, columns=X.columns)
+    corners = np.array([shown.min(axis=0), shown.max(axis=0)])
+    with suppress(ValueError):  # The margin may lie beyond a pole, or outside a kernel's domain.
+        _predict(model, corners + [-margin, margin], X)
+        corners += [-margin, margin]
+    across, up = np.meshgrid(*np.linspace(*corners, resolution).T)
+    predicted = _predict(model, np.column_stack([across.ravel(), up.ravel()]), X)
+    if predicted.size != across.size:
+        raise ValueError(f"plot_boundary draws one target, but the model has {predicted.shape[1]}.")
 
     classes = list(model.classes_) if is_classifier(model) else []
     colours: dict[str, Any] = {"vmin": -0.5, "vmax": len(classes) - 0.5} if classes else {}
-    if len(classes) <= 2 and not is_regressor(model):
-        colours["cmap"] = _TWO_COLOURS
+    if classes:  # An outlier's label is no class, and is left blank.
+        predicted = np.select(
+            [predicted == label for label in classes], range(len(classes)), np.nan
+        )
+    if not is_regressor(model):
+        few = len(classes) <= len(_COLOURS)
+        colours["cmap"] = (
+            ListedColormap(_COLOURS[: max(len(classes), 2)]) if few else "gist_rainbow"
+        )
     ax = given_or_new(ax)
-    surface = DecisionBoundaryDisplay.from_estimator(
-        model,
-        corners,
-        eps=0,
-        grid_resolution=resolution,
-        response_method="predict",
-        plot_method="pcolormesh",
-        alpha=0.8 if is_regressor(model) else 0.25,
-        ax=ax,
-        **colours,
-    ).surface_
+    alpha = 0.8 if is_regressor(model) else 0.25
+    surface = ax.pcolormesh(across, up, predicted.reshape(across.shape), alpha=alpha, **colours)
     names = getattr(X, "columns", ["feature 0", "feature 1"])
     ax.set(xlabel=literal(names[0]), ylabel=literal(names[1]))
 

@@ -60,7 +60,7 @@ def plot_kernel(
     if not given:
         raise ValueError("kernel is empty: pass a name, a kernel, or a sequence of them.")
     check_number("dim", dim, 1, integer=True)
-    kernels = [resolve_kernel(one) for one in given]
+    kernels = [resolve_kernel(one)._bound(dim, None) for one in given]
     for one in kernels:
         require_window(one, "plot_kernel")
     if radius is None:
