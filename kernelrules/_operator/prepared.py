@@ -20,6 +20,8 @@ _FEWEST_BITS = 12
 #: Below this, as in fingerprints, a panel of dense rows is mostly zeros that crowd the cache.
 _SPARSE_DENSITY = 1 / 16
 _DENSITY_SAMPLE = 256
+#: Rows within this many doublings of 1 have squares far inside the range of a float64.
+_ORDINARY_DOUBLINGS = 100
 
 
 class PreparedRows:
@@ -72,6 +74,13 @@ class PreparedRows:
         """On rows of 0 and 1, a similarity's measure is the count of the bits that differ."""
         return self.metric.name == "similarity" and self._suit_bits and are_binary(self.rows)
 
+    @cached_property
+    def _factor(self) -> float:
+        """A power of two that brings extreme rows near 1. It changes no ratio."""
+        values = self.rows.data if sparse.issparse(self.rows) else self.rows
+        exponent = np.frexp(max(values.max(initial=0), -values.min(initial=0)))[1]
+        return 2.0 ** -max(int(exponent), -1000) if abs(exponent) > _ORDINARY_DOUBLINGS else 1.0
+
     def _queries(self, X: Matrix, bits: bool, as_sparse: bool) -> Matrix:
         X, widths, _ = self._form(X, True, bits, as_sparse)
         check_range(X, widths)
@@ -85,6 +94,8 @@ class PreparedRows:
             X = as_bits(X)
         elif metric.finish == "jaccard":
             X = (X != 0).astype(np.float64)
+        elif metric.finish == "ratio" and self._factor != 1:
+            X = X * self._factor
         X = metric.mapped(compressed(X) if as_sparse else X, self.rows, are_queries)
         distance = Distance("bits" if bits else metric.measure, metric.finish)
         if metric.one_width:

@@ -27,6 +27,7 @@ from ._reports import CheckReport
 
 #: Their code does not change while a program runs.
 _LIBRARIES = {"kernelrules", "numpy", "scipy", "sklearn", *sys.stdlib_module_names}
+_LIBRARIES |= {"pandas", "polars", "pyarrow"}
 _CODE = (FunctionType, type, ModuleType, CodeType, np.ufunc)
 _FUNCTION_PARTS = ("__code__", "__defaults__", "__kwdefaults__")
 #: What the package itself asks of a kernel, or of an object that stands for a function.

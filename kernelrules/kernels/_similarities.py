@@ -140,8 +140,12 @@ class Tanimoto(_OfVectors):
     )
 
     def pairwise(self, X: Matrix, Y: Matrix) -> Floats:
-        dots = _total(np.multiply, X, Y)
-        return _ratio(dots, dots + _total(lambda x, y: (x - y) ** 2, X, Y), 1)
+        # In a unit of the rows' own size, so that no square underflows.
+        stored = (Z.tocsr().data if sparse.issparse(Z) else dense(Z) for Z in (X, Y))
+        size = max(np.abs(values, dtype=float).max(initial=0) for values in stored)
+        unit = np.ldexp(1.0, np.frexp(size)[1] - 1)
+        dots = _total(lambda x, y: (x / unit) * (y / unit), X, Y)
+        return _ratio(dots, dots + _total(lambda x, y: ((x - y) / unit) ** 2, X, Y), 1)
 
 
 @public_in("kernelrules.kernels")

@@ -1,5 +1,6 @@
 """What the landmark estimators share: their input, and the choice of landmarks and width."""
 
+import warnings
 from numbers import Integral, Number
 from typing import Any
 
@@ -11,6 +12,7 @@ from .._data.containers import by_rows
 from .._data.saving import SavedModel
 from .._data.spread import warn_if_lopsided
 from .._data.validation import (
+    callers_level,
     check_number,
     check_objects,
     check_option,
@@ -97,6 +99,7 @@ class LandmarkEstimator(KernelParamsMixin, SavedModel):
         self.landmarks_ = self._landmarks(shards)
         if self.sigma != "scale":
             self.sigma_ = float(self.sigma)
+            self._warn_of_unused_sigma()
         elif not hasattr(self, "n_features_in_"):
             self.sigma_ = 1.0
         else:
@@ -109,6 +112,15 @@ class LandmarkEstimator(KernelParamsMixin, SavedModel):
             self.kernel_ = landmark_kernel(self.kernel, self.sigma_)
         self.kernel_ = fitted_kernel(self, self.kernel_, self.landmarks_)
         announce(self, self.kernel_)
+
+    def _warn_of_unused_sigma(self) -> None:
+        if isinstance(self.kernel, Kernel) and describe(self.kernel).facts.takes == ("gamma",):
+            warnings.warn(
+                f"sigma={self.sigma!r} is not used: the kernel object {self.kernel!r} keeps its "
+                "own gamma. Set that, or give the kernel by name.",
+                UserWarning,
+                stacklevel=callers_level(),
+            )
 
     def _landmarks(self, shards: Shards) -> Any:
         if not isinstance(self.landmarks, str | Integral):
