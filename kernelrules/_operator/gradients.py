@@ -116,7 +116,7 @@ def differentiate_logarithm(kernel: Kernel, bandwidth: Floats) -> Slopes | None:
             rates[faint] = np.where(np.isfinite(far - near), far - near, 0) / (2 * _STEP * r[faint])
         return values, rates
 
-    return _of_distance(profile, bandwidth * program.width)
+    return _of_distance(profile, bandwidth * program.width * program.stretch(len(bandwidth)))
 
 
 def _refuse(program: Program, whole: Kernel, why: str) -> NoReturn:

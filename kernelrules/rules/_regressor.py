@@ -36,7 +36,6 @@ from ._residuals import Residuals, left_out
 from ._ridge import FIRST_RIDGE, best_ridge, is_far_from_first
 from ._smoother import Smoother
 from ._training import TrainingSet
-from ._votes import Request
 
 #: A local plane costs d^2 for each pair of rows, and d^3 for each query.
 _MOST_FEATURES_FOR_A_PLANE = 300
@@ -102,10 +101,10 @@ class KernelRuleRegressor(RegressorMixin, KernelRule):
     """
 
     # Older pickles lack these names.
-    metric: str = "euclidean"
     ridge: float | str = 0.0
     ridge_ = 0.0
 
+    _empty_policies = (*KernelRule._empty_policies, "nan")
     _residuals: Residuals | None = None
 
     def __init__(
@@ -172,8 +171,9 @@ class KernelRuleRegressor(RegressorMixin, KernelRule):
         size = max(_HOLDOUT_PLANES // self.n_features_in_**2, _FEWEST_PLANES)
         size, n_threads = min(size, _HOLDOUT_ROWS["loo"]), thread_count(self.n_jobs)
         with bar, single_threaded_blas():
+            stand_in = self._fixed_stand_in()
             loo = LeaveOneOut(
-                self._rows, self._estimates, self._fixed_stand_in(), size, n_threads, bar.update
+                self._rows, self._estimates, stand_in, size, n_threads, bar.update, self.metric
             )
             self.ridge_ = best_ridge(loo, self.kernel_, self.bandwidth_)
 
@@ -303,17 +303,13 @@ class KernelRuleRegressor(RegressorMixin, KernelRule):
             )
         return self._rows
 
-    @property
-    def _exact_request(self) -> Request:
-        return Request(self.kernel_, self.bandwidth_, linear=self._linear)
-
     def _left_out(self, what: str) -> Residuals:
         # No lock, which a fork could catch held: at worst two threads find the same residuals.
         if self._residuals is None:
             self._residuals = left_out(
                 self._rows_in_memory(what),
                 self._estimates,
-                self._exact_request,
+                self._request(linear=self._linear),
                 self._nearest_request,
                 thread_count(self.n_jobs),
                 self._label("residuals"),
@@ -322,7 +318,7 @@ class KernelRuleRegressor(RegressorMixin, KernelRule):
 
     def _smoother(self) -> Smoother:
         assert isinstance(self._rows, TrainingSet)
-        return Smoother(self._rows, self._exact_request, self.ridge_)
+        return Smoother(self._rows, self._request(linear=self._linear), self.ridge_)
 
     def _fill(
         self, out: Floats, X: Matrix, stand_ins: bool, compute: Callable[[Matrix, Floats], Floats]

@@ -40,7 +40,8 @@ class Smoother:
     def __init__(self, rows: TrainingSet, request: Request, ridge: float) -> None:
         assert request.kernel is not None
         self._rows, self._request, self._kernel, self._ridge = rows, request, request.kernel, ridge
-        self._widths = request.bandwidth * describe(request.kernel).width
+        program = describe(request.kernel)
+        self._widths = request.bandwidth * program.width * program.stretch(rows.X.shape[1])
         # Rows keep one index, which a wider window must not displace.
         self._wider_rows = TrainingSet(rows.X, rows.y, rows.weights, rows.copies, 0)
 

@@ -228,7 +228,7 @@ class GridSearch(BaseSVM):
             if self._uses_gamma():
                 break
         self._set_axes(rows, scale.gamma() if self._program.formula == "linear" else 1.0)
-        named = {"scale": self._gamma, "auto": 1 / scale.X.shape[-1]}
+        named = {"scale": self._gamma, "auto": 1 / scale.seen_by(self._program.kernel).X.shape[-1]}
 
         def check_gamma(value: Any, name: str) -> float:
             value = named.get(value, value) if isinstance(value, str) else value

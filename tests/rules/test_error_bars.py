@@ -47,7 +47,11 @@ def left_out(settings, X, y, weights):
 @every_model
 @pytest.mark.parametrize(
     "kernel",
-    ["gaussian", "exponential", "epanechnikov", Cauchy(), 2 * (Gaussian() + Matern32()).scaled(2)],
+    [
+        *("gaussian", "exponential", "epanechnikov", Cauchy()),
+        2 * (Gaussian() + Matern32()).scaled(2),
+        *(Gaussian().scaled([2, 0.5]), Matern32().on([1]), Gaussian().on(0) * Cauchy().on(1)),
+    ],
     ids=str,
 )
 def test_gradients_against_differences(data, model, kernel):
@@ -88,11 +92,17 @@ def test_a_jump_has_error_bars_and_no_gradient(data):
 
 @every_model
 @pytest.mark.parametrize(
-    "kernel, h", [("gaussian", 1), ("gaussian", 0.05), ("epanechnikov", 0.6), (Cauchy(), 1)]
+    "kernel, h, metric",
+    [
+        *((kernel, 1, "euclidean") for kernel in ["gaussian", Cauchy(), Gaussian().on(1)]),
+        ("gaussian", 0.05, "euclidean"),
+        ("epanechnikov", 0.6, "euclidean"),
+        (Gaussian().scaled([2, 0.5]), 1, "manhattan"),
+    ],
 )
-def test_the_standard_error_is_its_formula(data, model, kernel, h):
+def test_the_standard_error_is_its_formula(data, model, kernel, h, metric):
     X, y, weights, Q = (part[:25] for part in data)
-    settings = {"kernel": kernel, "bandwidth": [h, 10 * h], "atol": 0, **model}
+    settings = {"kernel": kernel, "bandwidth": [h, 10 * h], "atol": 0, "metric": metric, **model}
     rule = Rule(**settings).fit(X, y, weights)
     smoother = Rule(**settings).fit(X, np.eye(25), weights).predict(Q)
     variances = rule.vote_weights(Q) @ left_out(settings, X, y, weights) ** 2
@@ -142,6 +152,25 @@ def test_an_interval_counts_what_an_empty_window_gets(data, policy):
     ordered = np.sort(left_out(settings, X, y, np.ones(39)), axis=0)
     rule = Rule(**settings).fit(X, y)
     assert_allclose(rule.predict_interval(Q), rule.predict(Q) + ordered[[1, -2], None])
+
+
+@pytest.mark.parametrize("metric", ["chebyshev", "cosine", "haversine"])
+def test_another_metric_has_intervals_and_no_gradient(data, metric):
+    X, y, Q = data[0][:19] / 30, data[1][:19], data[3] / 30
+    settings = {"bandwidth": 0.2, "metric": metric}
+    residuals, rule = left_out(settings, X, y, np.ones(19)), Rule(**settings).fit(X, y)
+    ends = np.sort(residuals, axis=0)[[0, -1], None]
+    assert_allclose(rule.predict_interval(Q), rule.predict(Q) + ends, atol=1e-8)
+    with pytest.raises(ValueError, match="needs metric='euclidean'"):
+        rule.predict_gradient(Q)
+
+
+@every_model
+def test_an_empty_window_under_nan(data, model):
+    rule = Rule(kernel="biweight", bandwidth=5, empty_window="nan", **model).fit(*data[:2])
+    for near, far in everything(rule, [[0, 0], [100, 0]]):
+        assert np.isfinite(near).all()
+        assert np.isnan(far).all()
 
 
 def everything(rule, Q):

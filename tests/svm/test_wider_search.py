@@ -92,6 +92,15 @@ def test_a_kernels_parameters(kernel, grid, regression):
     assert repr(ours.set_params(kernel_grid=None).fit(X, y).kernel_) == before
 
 
+@pytest.mark.parametrize("kernel", ["laplacian", Stable().on([0, 1])], ids=str)
+def test_other_distances_and_columns(kernel):
+    (X, y), settings = data(60), {"kernel": kernel, "tol": 1e-8}
+    ours = SVRCV(Cs=[3], gammas=["auto", 0.05], epsilons=[0.1], cv=2, **settings).fit(X, y)
+    theirs = GridSearchCV(SVR(C=3, **settings), {"gamma": ["auto", 0.05]}, cv=2).fit(X, y)
+    found, expected = (model.cv_results_["mean_test_score"] for model in (ours, theirs))
+    assert_allclose(found, expected, atol=1e-6)
+
+
 def test_every_candidate_is_checked_before_any_is_fitted():
     X, y = data()
     search = SVCCV(kernel=Stable(), kernel_grid={"power": [1, 3, 2]}, scoring=pytest.fail)
