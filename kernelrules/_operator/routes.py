@@ -181,7 +181,7 @@ class _Tabulated(Route):
         return distance_error == 0 or self.bounds.is_signed
 
     def loses(self, bounded: bool) -> bool:
-        return not bounded and self._table.edge == np.inf
+        return not bounded and self.bounds.has_tail
 
     def are_lost(self, votes: Floats, total_weight: float, share: float) -> Mask:
         return self.bounds.of_table(votes, total_weight) > share / 10 * votes

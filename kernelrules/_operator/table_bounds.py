@@ -29,6 +29,8 @@ _SHORT_STEP, _GROWTH = 0.1, 1.25
 _ERRORS = 4
 #: The first two pieces hold 0 and whatever is closer than any source can tell.
 _ORIGIN = 2
+#: A profile has a tail if values that err by over this share cover over this share of a doubling.
+_TAIL = 1e-3
 
 
 class _Ladder(NamedTuple):
@@ -81,6 +83,9 @@ class TableBounds:
             self._relative.append(_Ladder.over((slopes * pieces.stop)[_ORIGIN:], least[_ORIGIN:]))
             self._own.append(_Ladder.over(errors + own, least))
 
+        rough = pieces[table.errors(True) > _TAIL * pieces.size]
+        #: Whether small votes can lack digits. A profile may fade long before its edge.
+        self.has_tail = bool(table.edge == np.inf or (1 - rough.start / rough.stop).sum() > _TAIL)
         #: Votes are no guide to their own error if they can cancel.
         self.is_signed = bool(pieces.low.min() < -TOLERANCE * table.height)
         self.is_continuous = bool(self._relative[False].excess[0, 0] < np.inf)

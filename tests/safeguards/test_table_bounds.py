@@ -162,11 +162,25 @@ def test_the_last_round_and_votes_that_cancel_are_not_taken_from_a_table():
     assert not route(gauss).yields(0.02, True)
 
 
-def test_a_search_keeps_the_digits_of_votes_in_a_tail(build):
+@pytest.mark.parametrize(
+    "function",
+    [
+        gauss,
+        lambda r: gauss(r) * (r < 20),
+        lambda r: plus(1 - r / 25) ** 30,
+        lambda r: np.where(r < 25, np.exp(-1 / (1 - (r / 25) ** 2)), 0),
+    ],
+)
+def test_a_search_keeps_the_digits_of_votes_in_a_tail(build, function):
     """It gets no bound, so nothing later would repair them."""
-    X, r = np.zeros((2, 1)), np.linspace(0, 25, 200)
-    found, _ = first_round(Profile(gauss), X, r[:, None], multiples=(1, 2))
-    assert_allclose(found, 2 * gauss(r), rtol=0.01)
+    X, r = np.zeros((2, 1)), np.linspace(0, 24.9, 200)
+    found, _ = first_round(Profile(function), X, r[:, None], multiples=(1, 2))
+    assert_allclose(found, 2 * function(r), rtol=0.01)
+
+
+@pytest.mark.parametrize("function", [CONTINUOUS["epanechnikov"], lambda r: plus(1 - r) ** 2])
+def test_a_plain_window_has_no_tail_to_recount(function):
+    assert not route(function).loses(False)
 
 
 class WithLogarithm(RadialKernel):
