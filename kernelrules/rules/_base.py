@@ -231,6 +231,10 @@ class KernelRule(KernelParamsMixin, SavedModel):
             )
         return summary
 
+    @property
+    def _n_local_rows(self) -> int:
+        return self._rows.X.shape[0] if isinstance(self._rows, TrainingSet) else 0
+
     def _request(self, **options: Any) -> Request:
         return Request(self.kernel_, self.bandwidth_, metric=self._metric, **options)
 
@@ -256,7 +260,7 @@ class KernelRule(KernelParamsMixin, SavedModel):
         n_threads, estimates, n_empty = thread_count(self.n_jobs), self._estimates, 0
         policy, request = policy or self.empty_window, self._request(linear=estimates.linear)
         with progress_bar(self._label("predict"), X.shape[0], unit="row") as bar:
-            for batch in estimates.batches(X):
+            for batch in estimates.batches(X, n_rows=self._n_local_rows):
                 queries = X[batch]
                 sums = self._count(queries, request, rounds, settled, n_threads, bar.update).sums
                 fitted = estimates.read(sums[:, 0], (self._rows, queries, request, n_threads))[0]
@@ -319,7 +323,7 @@ class KernelRule(KernelParamsMixin, SavedModel):
 
         totals, rounds = np.empty(X.shape[0]), self._rounds_within(self.atol)
         with progress_bar(self._label("total votes"), X.shape[0], unit="row") as bar:
-            for batch in flat.batches(X):
+            for batch in flat.batches(X, n_rows=self._n_local_rows):
                 sums, shifts, _ = self._count(
                     X[batch], self._request(), rounds, settled, n_threads, bar.update
                 )

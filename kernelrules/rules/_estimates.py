@@ -34,13 +34,16 @@ class Estimates:
     linear: bool = False
     ridge: float = 0.0
 
-    def batches(self, queries: Matrix, n_multiples: int = 1) -> list[slice]:
-        """Slices of the queries whose sums, and whose own dense rows, take bounded memory."""
+    def batches(self, queries: Matrix, n_multiples: int = 1, n_rows: int = 0) -> list[slice]:
+        """Slices of the queries whose sums, and whose own dense rows, take bounded memory.
+
+        A batch may cost a pass over the ``n_rows`` training rows, so the bound grows with them.
+        """
         width = self.n_classes or 1 + self.n_targets
         if self.linear:
             width = (self.n_features + width) * (self.n_features + 1)
-        size = _BATCH_VALUES // max(width * n_multiples, min(self.n_features, 4096) // 4, 8)
-        size = max(64, size)
+        each = max(width * n_multiples, min(self.n_features, 4096) // 4, 8)
+        size = max(64, max(_BATCH_VALUES, 8 * n_rows) // each)
         return [slice(start, start + size) for start in range(0, queries.shape[0], size)]
 
     def totals(self, sums: Floats) -> Floats:
