@@ -1,5 +1,6 @@
 """The landmark classifiers, fitted from sums over the workers' rows."""
 
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
@@ -24,13 +25,11 @@ from ._queries import DaskQueries
 _KEPT_SHARE = 0.2
 
 
-class _ClusterLandmarks(DaskQueries):
+class ClusterLandmarks(DaskQueries):
+    """A landmark model, which needs no cluster once it is fitted."""
+
     _local: ClassVar[type]
     kernel_: Kernel
-
-    def decision_function(self, X: Any) -> Any:
-        """As the local estimator's. A Dask collection gets a lazy Dask array."""
-        return self._answer("decision_function", X)
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         """Once fitted it is saved as the local class, which loads where there is no Dask."""
@@ -43,25 +42,39 @@ class _ClusterLandmarks(DaskQueries):
         vars(model).update(deepcopy(vars(self), memo))
         return model
 
-    def _hold(self, X: Any, y: Any, sample_weight: Any) -> Shards:
-        if not dask.is_dask_collection(X):
-            return super()._hold(X, y, sample_weight)  # type: ignore[misc]
-        chunks = Chunks(self, X, y, sample_weight)
+    def _bind_kernel(self, shards: Shards) -> Shards:
+        """Hold the kernel against the features just recorded, and against the shards' rows."""
         self.kernel_ = fitted_kernel(self, self.kernel_, np.empty((0, self.n_features_in_)))
-        shards = chunks.shards(chunks.largest_weights(), _rows, chunks.classes)
         if domain_of(self.kernel_):
             shards.collect(_check_domain, self.kernel_)
         return shards
 
     def _answer_chunks(self, method: str, queries: da.Array) -> da.Array:
-        model = self._copy_into(self._local)
-        nothing = getattr(model, method)(np.zeros((1, self.n_features_in_)))[:0]
+        return self._map_chunks(lambda model, X: getattr(model, method)(X), queries)
+
+    def _map_chunks(self, answer: Callable[[Any, Any], Any], queries: da.Array) -> da.Array:
+        """``answer(local model, chunk)`` for each chunk, with a row for each query."""
+        model = self._copy_into(self._local).set_params(verbose=False)
+        nothing = answer(model, np.zeros((1, self.n_features_in_)))[:0]
         return queries.map_blocks(
-            partial(_answer_chunk, model.set_params(verbose=False), method, nothing),
+            partial(_answer_chunk, model, answer, nothing),
             drop_axis=[1] if nothing.ndim == 1 else [],
+            new_axis=list(range(2, nothing.ndim)),
             chunks=(queries.chunks[0], *nothing.shape[1:]),
             meta=nothing,
         )
+
+
+class _ClusterClassifier(ClusterLandmarks):
+    def decision_function(self, X: Any) -> Any:
+        """As the local estimator's. A Dask collection gets a lazy Dask array."""
+        return self._answer("decision_function", X)
+
+    def _hold(self, X: Any, y: Any, sample_weight: Any) -> Shards:
+        if not dask.is_dask_collection(X):
+            return super()._hold(X, y, sample_weight)  # type: ignore[misc]
+        chunks = Chunks(self, X, y, sample_weight)
+        return self._bind_kernel(chunks.shards(chunks.largest_weights(), _rows, chunks.classes))
 
 
 def _rows(chunk: Chunk, place: Place, classes: NDArray[Any]) -> Rows:
@@ -81,12 +94,12 @@ def _check_domain(rows: Rows, kernel: Kernel) -> None:
         raise ValueError(f"{error} Rows are counted within one worker's part of X.") from None
 
 
-def _answer_chunk(model: Any, method: str, nothing: NDArray[Any], queries: Any) -> NDArray[Any]:
-    return getattr(model, method)(queries) if queries.shape[0] else nothing
+def _answer_chunk(model: Any, answer: Callable[[Any, Any], Any], nothing: Any, queries: Any) -> Any:
+    return answer(model, queries) if queries.shape[0] else nothing
 
 
 @public_in("kernelrules.distributed")
-class LandmarkSVC(_ClusterLandmarks, landmarks.LandmarkSVC):
+class LandmarkSVC(_ClusterClassifier, landmarks.LandmarkSVC):
     """`kernelrules.LandmarkSVC` for training rows in a Dask array or data frame.
 
     The parameters and attributes are the local model's. Once fitted it needs no cluster, and it
@@ -105,7 +118,7 @@ class LandmarkSVC(_ClusterLandmarks, landmarks.LandmarkSVC):
 
 
 @public_in("kernelrules.distributed")
-class KernelLogisticRegression(_ClusterLandmarks, landmarks.KernelLogisticRegression):
+class KernelLogisticRegression(_ClusterClassifier, landmarks.KernelLogisticRegression):
     """`kernelrules.KernelLogisticRegression` for training rows in a Dask array or data frame.
 
     The parameters and attributes are the local model's. Once fitted it needs no cluster, and it
