@@ -30,10 +30,12 @@ from .._solvers.least_squares.dual import Solution, solve
 from .._solvers.least_squares.moments import Moments, fit_features, moments_of
 from ..checks._gate import POLICIES, check_before_use
 from ..kernels import Kernel, _CallableKernel
+from ..kernels._binding import fitted_kernel
+from ..kernels._domain import check_domain
 from ..kernels._program import Program, describe
 from ..landmarks._base import as_objects
 from ..landmarks._basis import Basis, make_features
-from ..registry import KernelParamsMixin
+from ..registry import KernelParamsMixin, is_function
 from ..svm._base import _Precomputed, bandwidth_of, check_flag
 from ..svm._function import read_if_needed_whole, whole_matrix
 from ..svm._scale import Scale
@@ -90,6 +92,8 @@ class ExactRidge(RidgeModel, KernelParamsMixin, SavedModel):
         X, y, self._weights = read_data(self, X, y, sample_weight, objects)
         if self._whole is not None:
             del self.n_features_in_
+        if not given:
+            self.kernel_ = fitted_kernel(self, self.kernel_, X)
         if given and X.shape[0] != X.shape[1]:
             raise ValueError(
                 "A precomputed kernel must be the square matrix of its values between the "
@@ -104,7 +108,7 @@ class ExactRidge(RidgeModel, KernelParamsMixin, SavedModel):
         self._whole, self._by_pairs, self._bandwidth = None, False, 1.0
         if self._is_precomputed():
             self.kernel_ = "precomputed"
-        elif callable(self.kernel) and not isinstance(self.kernel, Kernel | type):
+        elif is_function(self.kernel):
             function, self._by_pairs = read_function(self.kernel, self.kernel_params, X)
             self.kernel_ = _CallableKernel(function)
             if not self._by_pairs and (whole := read_if_needed_whole(function, X)):
@@ -234,7 +238,9 @@ class ExactRidge(RidgeModel, KernelParamsMixin, SavedModel):
             return as_objects(X, "X")
         if self._is_precomputed():
             check_rows(X)  # Bad values are named before a wrong shape, as scikit-learn asks.
-        return validate_rows(self, X, reset=False)
+        X = validate_rows(self, X, reset=False)
+        check_domain(self._program.kernel, X)
+        return X
 
     def _bind(self, X: Any) -> tuple[KernelOperator, Any]:
         if (kept := self._operator) is None:
@@ -355,7 +361,7 @@ class KernelRidge(ExactRidge):
         with single_threaded_blas():
             rows = self._read(X, y, sample_weight)
             alphas = check_alpha(self.alpha, self._y.shape[1])
-            scale = Scale(self.X_fit_, self._weights)
+            scale = Scale(self.X_fit_, self._weights).seen_by(self._program.kernel)
             self.kernel_, self._bandwidth = self._at(gamma := self._read_gamma(scale))
             self._check_kernel(rows)
             if self._program.has_width and not np.ndim(gamma):
@@ -365,6 +371,14 @@ class KernelRidge(ExactRidge):
 
     def _read_gamma(self, scale: Scale) -> Any:
         gamma, has_width = self.gamma, self._program.has_width
+        is_given = not (gamma is None or (isinstance(gamma, str) and gamma == "scale"))
+        if is_given and isinstance(self.kernel, Kernel) and not has_width:
+            warnings.warn(
+                f"gamma={gamma!r} is not used: the kernel object {self.kernel!r} has no width, and "
+                "keeps its own parameters. Set them on the kernel, or give the kernel by name.",
+                UserWarning,
+                stacklevel=callers_level(),
+            )
         if has_width and np.ndim(gamma):
             return check_bandwidth(gamma, self.n_features_in_, "gamma")
         if gamma is not None and not isinstance(gamma, str):
@@ -373,4 +387,4 @@ class KernelRidge(ExactRidge):
             raise ValueError(f"gamma must be None, 'scale', 'auto' or a number, got {gamma!r}.")
         if not (has_width or self._takes_gamma()):
             return 1.0
-        return scale.gamma() if gamma == "scale" else 1 / self.n_features_in_
+        return scale.gamma() if gamma == "scale" else 1 / scale.X.shape[1]

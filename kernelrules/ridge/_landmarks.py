@@ -16,6 +16,7 @@ from .._operator.operator import KernelOperator
 from .._parallel.shards import LocalShards, Shards
 from .._parallel.threads import single_threaded_blas, thread_count
 from .._solvers.least_squares.moments import Moments, fit_features, moments_of
+from ..kernels._binding import fitted_kernel
 from ..kernels._program import describe
 from ..landmarks._base import LandmarkEstimator, as_objects
 from ..landmarks._basis import Basis, make_basis, make_features
@@ -206,6 +207,7 @@ class LandmarkRidge(RidgeModel, PenalisedLandmarks):
         objects = describe(self.kernel_).takes_objects if reset else self.landmarks_.ndim == 1
         X = as_objects(X, "X") if objects and not reset else X
         X, y, weights = read_data(self, X, y, sample_weight, objects, reset)
+        self.kernel_ = fitted_kernel(self, self.kernel_, X)
         positions, n_threads = np.arange(len(y)), thread_count(self.n_jobs)
         rows = hold_targets(X, y.reshape(len(y), -1), weights, positions, n_threads)
         return LocalShards([rows]), y.ndim == 1

@@ -107,7 +107,7 @@ class WeightedGram:
         rows, program = self.operator.rows, self.operator.program
         if self._by_pairs or rows.ndim == 1:
             return _BY_PAIR
-        quick = program.pairing is Pairing.DISTANCE and self.operator.route.has_float32
+        quick = program.pairing is Pairing.MEASURE or self.operator.route.has_float32
         per_feature = 8 if sparse.issparse(rows) else 2
         return (_IN_ENGINE if quick else _IN_NUMPY) + per_feature * rows.size / len(self.roots)
 

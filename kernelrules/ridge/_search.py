@@ -191,7 +191,7 @@ class KernelRidgeCV(ExactRidge):
         """Set ``scale_``, and return the first gammas to try."""
         gammas, relative = _read_grid("gammas", self.gammas, _GAMMA_GRID)
         self.scale_: Any = 1.0
-        scale = Scale(self.X_fit_, self._weights)
+        scale = Scale(self.X_fit_, self._weights).seen_by(self._program.kernel)
         if not self._program.has_width:
             if not self._takes_gamma():
                 return np.ones(1)
@@ -200,10 +200,16 @@ class KernelRidgeCV(ExactRidge):
             if not self.per_feature:
                 scale.warn_if_lopsided(self)
             return gammas
-        spreads = spread(self.X_fit_, self._weights)
+        spreads, units = (
+            spread(self.X_fit_, self._weights),
+            self._program.window_units(self.n_features_in_),
+        )
+        used = slice(None) if units is None else units < np.inf
+        if units is not None and np.ptp(units[used]):  # The kernel brings proportions of its own.
+            return gammas * scale.gamma()
         self.scale_ = np.where(spreads > 0, spreads, spreads.max() or 1)
-        width = self._program.natural_width(len(spreads))
-        return gammas * width**2 / max(np.count_nonzero(spreads), 1)
+        width = self._program.natural_width(len(spreads)) * (1 if units is None else units.min())
+        return gammas * width**2 / max(np.count_nonzero(spreads[used]), 1)
 
     def _importance(self) -> Floats:
         """Each target's factor in the error."""

@@ -7,7 +7,6 @@ from .._data.typing import Floats
 from .._operator.operator import KernelOperator
 from .._parallel.threads import checkpoint, progress_bar
 from .._solvers.least_squares.factors import shifts
-from ..kernels._base import Pairing
 from ._problem import Merged, WeightedGram
 
 #: The descent runs on this many distinct rows at most. A step then takes about 0.2 s.
@@ -101,7 +100,7 @@ class LeftOutError:
             return (self._matrix(widths * factors) - self._matrix(widths / factors)) / (2 * _STEP)
 
         X = self._gram.operator.rows
-        if self._gram.operator.program.pairing is not Pairing.DISTANCE:
+        if not self._gram.operator.program.is_radial:
             units = (np.eye(1, len(widths), j)[0] for j in range(len(widths)))
             return np.array([np.vdot(adjoint, change(unit)) for unit in units])
         # A feature takes the share of a pair's change that it has of their squared distance.

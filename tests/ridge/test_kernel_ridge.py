@@ -66,6 +66,9 @@ def of_two_rows(x, y, width=1.0):
         {"kernel": "rbf", "kernel_params": {"ignored": 1}},
         {"kernel": "rbf", "gamma": 0},
         {"kernel": "sigmoid"},
+        {"kernel": "laplacian"},
+        {"kernel": "chi2", "gamma": 0.7},
+        {"kernel": "cosine"},
         {"kernel": "additive_chi2"},
         {"kernel": of_two_rows, "kernel_params": {"width": 3}},
     ],
@@ -76,6 +79,8 @@ def test_as_scikit_learn(rng, params):
     (X, y), weights = waves(rng, 40), rng.integers(0, 4, 40)
     X, alphas = abs(X), np.array([0.3, 2])
     X[30:] = X[:10]
+    if params.get("kernel") in ("sigmoid", "additive_chi2"):
+        alphas = 0.3  # scikit-learn fails on an indefinite matrix with several.
     ours = KernelRidge(alphas, **params).fit(X, y, weights)
     theirs = kernel_ridge.KernelRidge(alphas, **params).fit(X, y, weights)
     assert_allclose(ours.dual_coef_, theirs.dual_coef_, atol=1e-8)
