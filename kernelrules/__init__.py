@@ -17,7 +17,7 @@ from .kernels import PairwiseKernel, RadialKernel, WindowKernel
 from .landmarks import KernelLogisticRegression, LandmarkFeatures, LandmarkSVC
 from .registry import get_kernel, list_kernels, register_kernel
 from .rules import KernelRuleClassifier, KernelRuleRegressor
-from .svm import SVC, SVCCV, SVR, NuSVC, NuSVR, OneClassSVM
+from .svm import SVC, SVCCV, SVR, SVRCV, NuSVC, NuSVR, OneClassSVM
 
 __version__ = "0.1.0"
 
@@ -26,6 +26,7 @@ __all__ = [
     "SVC",
     "SVCCV",
     "SVR",
+    "SVRCV",
     "NuSVC",
     "NuSVR",
     "OneClassSVM",

@@ -372,6 +372,13 @@ def test_bad_data_is_named(client, data, name):
         assert not hasattr(model, "n_features_in_")
 
 
+def test_a_ridge_is_chosen_as_on_one_machine(client, data):
+    X, signal, _ = data
+    local, rule = fit_both(client, "KernelRuleRegressor", (X, signal), degree=1, ridge="auto")
+    assert rule.ridge_ == local.ridge_ > 0
+    assert_allclose(rule.predict(2 * X), local.predict(2 * X), atol=1e-8)
+
+
 def test_a_rule_says_what_needs_its_rows(client, data):
     X, signal, _ = data
     _, rule = fit_both(client, "KernelRuleRegressor", (X, signal), bandwidth=1)
@@ -379,6 +386,9 @@ def test_a_rule_says_what_needs_its_rows(client, data):
         lambda: pickle.dumps(rule),
         lambda: rule.vote_weights(X),
         lambda: rule.diagnose(X),
+        lambda: rule.predict(X, return_std=True),
+        lambda: rule.predict_interval(X),
+        lambda: rule.predict_gradient(X),
     ]:
         with pytest.raises(TypeError, match="only refers to Dask arrays"):
             work()

@@ -29,6 +29,7 @@ SETTINGS = {
     **{name: {"tol": 1e-11} for name in ["SVC", "SVR", "NuSVR", "OneClassSVM"]},
     "NuSVC": {"tol": 1e-11, "nu": 0.3},
     "SVCCV": {"tol": 1e-11, "Cs": [1, 10], "gammas": 2, "cv": 2},
+    "SVRCV": {"tol": 1e-11, "Cs": [1, 10], "gammas": 2, "epsilons": [0.1], "cv": 2},
 }
 #: scikit-learn's checks that an estimator is expected to fail, and why.
 EXPECTED_FAILURES = {
@@ -79,6 +80,7 @@ def run_script(tmp_path, source):
         ("KernelRuleRegressor", {"degree": 1}),
         ("KernelDensity", {"bandwidth": "loo"}),
         ("KernelDensity", {"bandwidth": "scott", "kernel": "exponential"}),
+        ("KernelRuleRegressor", {"degree": 1, "ridge": "auto"}),
     ],
 )
 def test_scikit_learns_checks(name, params):

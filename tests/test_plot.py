@@ -80,6 +80,14 @@ def test_the_grid():
     assert plot_grid(linear).images[0].get_array().shape == (3, 1)
 
 
+@pytest.mark.filterwarnings("ignore:.*edge")
+def test_a_grid_with_more_parameters_shows_each_cells_best():
+    own = {"kernel": kr.kernels.Polynomial(), "kernel_grid": {"gamma": [0.01, 1], "degree": [1, 2]}}
+    for search in kr.SVCCV(Cs=[0.1, 1], cv=2, **own), kr.SVRCV(Cs=2, gammas=[0.3], cv=2):
+        scores = search.fit(X, y).cv_results_["mean_test_score"].reshape(2, -1)
+        assert_array_equal(plot_grid(search).images[0].get_array(), scores.max(1, keepdims=True))
+
+
 @pytest.mark.parametrize("labels", [y, y == 0, np.array(["$a", "_b", "c$\\x$"])[y]])
 def test_a_boundary_with_support_vectors_in_the_users_units(labels):
     frame = pd.DataFrame(X * [1e-3, 1e3], columns=["cost in $ or $", "mass"])

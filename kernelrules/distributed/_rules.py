@@ -166,7 +166,8 @@ class KernelRuleRegressor(_ClusterRule, rules.KernelRuleRegressor):
     """`kernelrules.KernelRuleRegressor` for training rows in a Dask array or data frame.
 
     The parameters and attributes are the local rule's. The rows stay on the workers, so the rule
-    predicts only while the cluster runs, and has no pickle, `vote_weights` or `diagnose`.
+    predicts only while the cluster runs, and has no pickle, `vote_weights` or `diagnose`, and
+    no `predict_interval`, `predict_gradient` or ``return_std``.
 
     Examples
     --------
@@ -178,6 +179,12 @@ class KernelRuleRegressor(_ClusterRule, rules.KernelRuleRegressor):
     """
 
     _local = rules.KernelRuleRegressor
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """As the local estimator's. Without ``return_std``, a Dask collection gets a Dask array."""
+        return (
+            rules.KernelRuleRegressor.predict(self, X, True) if return_std else super().predict(X)
+        )
 
     def _take_chunks(self, chunks: Chunks) -> Shards:
         self._check_degree()

@@ -65,8 +65,8 @@ def plot_grid(search: Any, *, ax: Axes | None = None) -> Axes:
 
     Parameters
     ----------
-    search : SVCCV, or a pipeline that ends in one, or a GridSearchCV over C and gamma
-        Fitted.
+    search : SVCCV or SVRCV, or a pipeline that ends in one, or a GridSearchCV over C and gamma
+        Fitted. Where other parameters vary too, each cell has the best score among them.
     ax : matplotlib.axes.Axes, default=None
 
     Returns
@@ -83,13 +83,11 @@ def plot_grid(search: Any, *, ax: Axes | None = None) -> Axes:
     """
     results = _results(search, "cv_results_", "an SVCCV")
     points = [
-        {name.rpartition("__")[2]: value for name, value in point.items()}
+        {name.rpartition("__")[2]: value for name, value in point.items() if "kernel__" not in name}
         for point in results["params"]
     ]
-    if "mean_test_score" not in results or not all(
-        "C" in point and point.keys() <= {"C", "gamma"} for point in points
-    ):
-        raise ValueError("search must have one scorer, and vary C and gamma and nothing else.")
+    if "mean_test_score" not in results or not all("C" in point for point in points):
+        raise ValueError("search must have one scorer, and vary C.")
     ticks, places = [], []
     for name in ["C", "gamma"]:
         values = [point.get(name) for point in points]
@@ -98,10 +96,10 @@ def plot_grid(search: Any, *, ax: Axes | None = None) -> Axes:
         places.append(np.array([order.index(value) for value in values]))
     scores = np.asarray(results["mean_test_score"], dtype=float)
     table = np.full((len(ticks[0]), len(ticks[1])), np.nan)
-    table[places[0], places[1]] = scores
+    np.fmax.at(table, tuple(places), scores)
     ax = given_or_new(ax)
-    floor = np.nanquantile(scores, _LOWEST_QUANTILE)
-    floor = floor if floor < np.nanmax(scores) else np.nanmin(scores)
+    floor = np.nanquantile(table, _LOWEST_QUANTILE)
+    floor = floor if floor < np.nanmax(scores) else np.nanmin(table)
     image = ax.imshow(table, origin="lower", aspect="auto", vmin=floor)
     ax.figure.colorbar(image, ax=ax, label="mean score over the folds", extend="min")
     best = np.nanargmax(scores)

@@ -8,9 +8,8 @@ from sklearn import svm
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, PredefinedSplit
 
-from kernelrules import SVC, SVCCV, SVR, KernelCheckError, RadialKernel, gram
+from kernelrules import SVC, SVCCV, SVR, SVRCV, KernelCheckError, RadialKernel, gram
 from kernelrules.kernels import Gaussian, Linear, Polynomial
-from kernelrules.svm import SVRCV
 
 pytestmark = pytest.mark.filterwarnings("ignore:The best point is on the edge")
 
