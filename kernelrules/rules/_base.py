@@ -1,6 +1,7 @@
 """What the classifier and the regressor share: everything but the meaning of y."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -198,20 +199,7 @@ class KernelRule(KernelParamsMixin, SavedModel):
             self.bandwidth_ = check_bandwidth(spread * summary.count ** (-1 / (d + 4)), d)
         else:
             self._measurable_summary()
-            size, label = _HOLDOUT_ROWS[self.bandwidth], self._label("leave-one-out")
-            if self._estimates.linear:
-                size = min(size, max(_HOLDOUT_PLANES // d**2, _FEWEST_PLANES))
-            bar = progress_bar(label, unit=" predictions", unit_scale=True)
-            with bar, single_threaded_blas():
-                loo = LeaveOneOut(
-                    self._rows,
-                    self._estimates,
-                    self._fixed_stand_in(),
-                    size,
-                    n_threads,
-                    bar.update,
-                    self._metric,
-                )
+            with self._leaving_out(_HOLDOUT_ROWS[self.bandwidth], "leave-one-out") as loo:
                 curve, self.loo_results_ = one_factor(loo, self.kernel_)
                 self.loo_results_["loss"] *= loss_unit
                 if self.bandwidth == "loo":
@@ -220,6 +208,18 @@ class KernelRule(KernelParamsMixin, SavedModel):
                     self.bandwidth_ = per_feature(loo, self.kernel_, curve)
         if isinstance(self._rows, TrainingSet):
             self._rows.prepare(self._request(), n_threads)
+
+    @contextmanager
+    def _leaving_out(self, size: int, work: str) -> Iterator[LeaveOneOut]:
+        """A search's left-out rows: ``size`` of them, or fewer where each needs a plane."""
+        if self._estimates.linear:
+            size = min(size, max(_HOLDOUT_PLANES // self.n_features_in_**2, _FEWEST_PLANES))
+        stand_in, n_threads = self._fixed_stand_in(), thread_count(self.n_jobs)
+        bar = progress_bar(self._label(work), unit=" predictions", unit_scale=True)
+        with bar, single_threaded_blas():
+            yield LeaveOneOut(
+                self._rows, self._estimates, stand_in, size, n_threads, bar.update, self._metric
+            )
 
     def _measurable_summary(self) -> Summary:
         """The rows' summary, unless they lie so close together that their spreads underflow."""

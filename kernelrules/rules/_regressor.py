@@ -20,18 +20,15 @@ from .._data.validation import (
     validate_rows_and_target,
 )
 from .._operator.gradients import empty_gradient
-from .._parallel.threads import progress_bar, run_blocks, single_threaded_blas, thread_count
+from .._parallel.threads import run_blocks, single_threaded_blas, thread_count
 from ..kernels import Kernel
 from ._base import (
-    _FEWEST_PLANES,
-    _HOLDOUT_PLANES,
     _HOLDOUT_ROWS,
     Bandwidth,
     KernelRule,
     power_of_two,
 )
 from ._estimates import Estimates
-from ._leave_one_out import LeaveOneOut
 from ._residuals import Residuals, left_out
 from ._ridge import FIRST_RIDGE, best_ridge, is_far_from_first
 from ._smoother import Smoother
@@ -167,14 +164,7 @@ class KernelRuleRegressor(RegressorMixin, KernelRule):
         return {**super().__getstate__(), "_residuals": None}
 
     def _choose_ridge(self) -> None:
-        bar = progress_bar(self._label("ridge"), unit=" predictions", unit_scale=True)
-        size = max(_HOLDOUT_PLANES // self.n_features_in_**2, _FEWEST_PLANES)
-        size, n_threads = min(size, _HOLDOUT_ROWS["loo"]), thread_count(self.n_jobs)
-        with bar, single_threaded_blas():
-            stand_in = self._fixed_stand_in()
-            loo = LeaveOneOut(
-                self._rows, self._estimates, stand_in, size, n_threads, bar.update, self.metric
-            )
+        with self._leaving_out(_HOLDOUT_ROWS["loo"], "ridge") as loo:
             self.ridge_ = best_ridge(loo, self.kernel_, self.bandwidth_)
 
     def _take_rows(self, X: Any, y: Any, sample_weight: Any) -> None:
