@@ -58,8 +58,9 @@ class DualErrors:
             raise Indefinite
         rows, operator, roots = self._rows, self._gram.operator, self._gram.roots[:, None]
         free = self._intercept is not None
+        centred = self._y if self._intercept is None else self._y - self._intercept
         # yᵀA⁻¹y is the merged rows', plus the scatter within each of them over alpha.
-        energy = np.einsum("ij,ij->j", self._coef, self._y - (self._intercept if free else 0))
+        energy = np.einsum("ij,ij->j", self._coef, centred)
         energy += (rows.own_weights @ rows.deviations[:, self._columns] ** 2) / factor.shift.mean()
         scale, ones = np.sqrt(np.maximum(energy, 0) / rows.count), factor.whiten(roots)[:, 0]
 

@@ -63,6 +63,9 @@ class ExactRidge(RidgeModel, KernelParamsMixin, SavedModel):
     max_iter: int | None
     kernel_check: str
 
+    #: The fields of a `Basis` and of its `Moments`, or None for a fit in the dual.
+    _on_features: Any
+
     _rebuilt = ("_errors", "_operator")
 
     def __sklearn_tags__(self) -> Tags:

@@ -123,6 +123,9 @@ class LandmarkRidge(RidgeModel, PenalisedLandmarks):
     """
 
     alpha: Any
+    #: The fields of the `Moments` and of the `_Sample`, as the plain values that a pickle holds.
+    _sums: Any
+    _kept: Any
 
     _exact = "KernelRidge"
     _rebuilt = ("_errors",)
@@ -227,8 +230,8 @@ class LandmarkRidge(RidgeModel, PenalisedLandmarks):
         samples = shards.collect(_sample)
         if self._sums is not None:
             moments, samples = Moments(**self._sums) + moments, [self._kept, *samples]
-        self._sums: Any = vars(moments)
-        self._kept: Any = tuple(_Sample(*map(stack_rows, zip(*samples, strict=True))).lowest())
+        self._sums = vars(moments)
+        self._kept = tuple(_Sample(*map(stack_rows, zip(*samples, strict=True))).lowest())
         coef = feature_coefficients(moments, basis, self._alphas, True)
         theta = np.zeros((self.landmarks_.shape[0], len(self._alphas)))
         theta[basis.places] = basis.to_theta(coef)

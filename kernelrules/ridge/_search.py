@@ -34,7 +34,7 @@ _MOST_EXTENSIONS = 8
 #: The share of the error that a step of the grid must save to be worth another.
 _WORTHWHILE = 1e-3
 #: Multiples of the tuned gammas to try on all rows, when a sample was tuned on.
-_ON_ALL_ROWS = (1.0, 2.0, 4.0)
+_ON_ALL_ROWS = [1.0, 2.0, 4.0]
 
 
 class _Trial(NamedTuple):
@@ -69,9 +69,9 @@ def _read_grid(name: str, values: Any, default: tuple[float, float, int]) -> tup
 class KernelRidgeCV(ExactRidge):
     """A `KernelRidge` whose alpha and gamma have the least leave-one-out error.
 
-    One decomposition for each gamma gives every row's left-out prediction at every alpha. That is
-    exact on up to 2,048 distinct rows, and beyond that wherever the kernel's matrix has no higher
-    numerical rank. Copies of a row are left out with it.
+    One decomposition for each gamma gives every row's left-out prediction at every alpha. Beyond
+    400 distinct rows a factor of low rank may stand for the matrix in the search. Copies of a row
+    are left out with it.
 
     Parameters
     ----------
@@ -85,7 +85,8 @@ class KernelRidgeCV(ExactRidge):
         half the spacing. A kernel that has no gamma ignores it.
     kernel : str, Kernel or callable, default="rbf"
     per_feature : bool, default=False
-        From the grid's best point, go on to tune each feature's gamma, on up to 1,200 rows.
+        From the grid's best point, go on to tune each feature's gamma by the likelihood, on up to
+        1,200 rows. Leave-one-out then chooses alpha, and keeps the grid's point if that is better.
     fit_intercept : bool, default=True
     tol : float, default=1e-6
         Of the last fit. It is looser than `KernelRidge`'s, since the best alpha may be tiny.
@@ -209,7 +210,7 @@ class KernelRidgeCV(ExactRidge):
             return gammas * scale.gamma()
         self.scale_ = np.where(spreads > 0, spreads, spreads.max() or 1)
         width = self._program.natural_width(len(spreads)) * (1 if units is None else units.min())
-        return gammas * width**2 / max(np.count_nonzero(spreads[used]), 1)
+        return gammas * width**2 / (int(np.count_nonzero(spreads[used])) or 1)
 
     def _importance(self) -> Floats:
         """Each target's factor in the error."""
@@ -233,7 +234,7 @@ class KernelRidgeCV(ExactRidge):
                 if np.isfinite(error := shares @ residuals**2 @ importance):
                     best = residuals if error < errors.min() else best
                     errors[place] = error
-            return _Trial(gammas[i], alphas, errors, best, spectrum.is_exact)
+            return _Trial(gammas[i], alphas, errors, best, spectrum.is_whole)
 
         n_threads = thread_count(self.n_jobs) if side_by_side else 1
         # The narrowest take longest, so they start first and the threads end together.
@@ -293,7 +294,7 @@ class KernelRidgeCV(ExactRidge):
             sample, multiples = Merged(self.X_fit_, self._y, weights), _ON_ALL_ROWS
         gram = self._gram(sample, *self._at(gammas), "widths")
         limits = start.alphas.min(), start.alphas.max()
-        widths = tune_widths(gram, sample, self._importance(), start.alpha, limits, self._free)
+        widths = tune_widths(gram, sample.y, start.alpha, limits, self._free)
         trials = self._try(rows, [multiple / widths**2 for multiple in multiples])
         return min([start._replace(gamma=gammas), *trials], key=lambda trial: trial.error)
 

@@ -1,4 +1,7 @@
-"""A width for each feature, by descending the leave-one-out error along its gradient."""
+"""A width for each feature, by the likelihood of the Gaussian process whose mean the fit is.
+
+The leave-one-out error is ruled by a few rows of high leverage, and many widths overfit it.
+"""
 
 import numpy as np
 from scipy import linalg, optimize, sparse
@@ -6,93 +9,100 @@ from scipy import linalg, optimize, sparse
 from .._data.typing import Floats
 from .._operator.operator import KernelOperator
 from .._parallel.threads import checkpoint, progress_bar
-from .._solvers.least_squares.factors import shifts
-from ._problem import Merged, WeightedGram
+from .._solvers.least_squares.factors import Indefinite, shifts
+from .._solvers.least_squares.left_out import right_sides
+from ._problem import WeightedGram
 
 #: The descent runs on this many distinct rows at most. A step then takes about 0.2 s.
 TUNING_ROWS = 1200
 #: A width may grow or shrink by these logarithms. At e⁸ times its start a feature no longer counts.
 _RANGE = (-5.0, 8.0)
 #: A prior on the logarithm of each width, with a standard deviation of 2 about its start. It keeps
-#: many features on few rows from fitting the left-out noise.
+#: many features on few rows from fitting the noise.
 _PRIOR = 1 / 2**2
-#: The descent ends when a step lowers the error by less than this share, or after these many.
-_SETTLED, _MOST_STEPS = 1e-4, 50
+#: The descent ends when a step gains less than this share of the gain so far, or after these many.
+_SETTLED, _MOST_STEPS = 1e-3, 40
 #: For central differences in a logarithm: they then err by about 1e-9, and round by 1e-12.
 _STEP = 1e-4
 
 
 def tune_widths(
     gram: WeightedGram,
-    rows: Merged,
-    importance: Floats,
+    y: Floats,
     alpha: float,
     alpha_range: tuple[float, float],
     fit_intercept: bool,
 ) -> Floats:
     """The bandwidths, from the operator's. alpha moves with them, within its range."""
     start = gram.operator.bandwidth * np.ones(gram.operator.rows.shape[1])
-    error = LeftOutError(gram, rows, importance, fit_intercept)
-    # The error's logarithm is 2/n times a negative log likelihood.
-    prior = _PRIOR / len(rows.y)
+    if not (varies := np.ptp(y, axis=0) > 0).any():
+        return start
+    deviance = Deviance(gram, y[:, varies], fit_intercept)
 
     def objective(logs: Floats) -> tuple[float, Floats]:
-        value, slopes = error(start * np.exp(logs[1:]), alpha * np.exp(logs[0]))
+        value, slopes = deviance(start * np.exp(logs[1:]), alpha * np.exp(logs[0]))
         bar.update()
         moved = np.r_[0, logs[1:]]
-        return np.log(value / first) + prior * moved @ moved, slopes / value + 2 * prior * moved
+        value, slopes = value - first + _PRIOR * moved @ moved, slopes + 2 * _PRIOR * moved
+        return value / unit, slopes / unit
 
-    if not (first := error(start, alpha)[0]) > 0:
-        return start
-    with progress_bar(gram.progress, unit="step") as bar:
-        found = optimize.minimize(
-            objective,
-            np.zeros(len(start) + 1),
-            jac=True,
-            method="L-BFGS-B",
-            bounds=[np.log(alpha_range) - np.log(alpha), *[_RANGE] * len(start)],
-            options={"ftol": _SETTLED, "maxfun": _MOST_STEPS},
-        )
+    unit = np.sqrt(len(y))  # so that the first step, which is the slope itself, is of order 1
+    try:
+        first = deviance(start, alpha)[0]
+        with progress_bar(gram.progress, unit="step") as bar:
+            found = optimize.minimize(
+                objective,
+                np.zeros(len(start) + 1),
+                jac=True,
+                method="L-BFGS-B",
+                bounds=[np.log(alpha_range) - np.log(alpha), *[_RANGE] * len(start)],
+                options={"ftol": _SETTLED, "maxfun": _MOST_STEPS},
+            )
+    except Indefinite:
+        raise ValueError(
+            "per_feature=True needs a Mercer kernel, and the Gram matrix of "
+            f"{gram.operator.program.kernel!r} has a negative eigenvalue."
+        ) from None
     return start * np.exp(found.x[1:])
 
 
-class LeftOutError:
-    """The mean squared leave-one-out error, and its slopes by log alpha and each log width."""
+class Deviance:
+    """Minus twice the log likelihood, at each target's likeliest scale, averaged over the targets.
 
-    def __init__(
-        self, gram: WeightedGram, rows: Merged, importance: Floats, fit_intercept: bool
-    ) -> None:
-        self._gram, self._rows, self._free = gram, rows, fit_intercept
-        self._factors = np.outer(rows.own_weights / rows.own_weights.sum(), importance)
+    A free intercept is integrated out. The slopes are by log alpha and by each log width.
+    """
+
+    def __init__(self, gram: WeightedGram, y: Floats, fit_intercept: bool) -> None:
+        self._gram, self._free = gram, fit_intercept
+        targets = right_sides(gram.roots, y, fit_intercept)[:, int(fit_intercept) :]
+        self._targets = targets / abs(targets).max(axis=0)
 
     def __call__(self, widths: Floats, alpha: float) -> tuple[float, Floats]:
         checkpoint()
-        rows, roots = self._rows, self._gram.roots[:, None]
-        matrix = self._matrix(widths)
+        roots, matrix = self._gram.roots, self._matrix(widths)
         matrix[np.diag_indices_from(matrix)] += shifts(matrix.diagonal(), alpha)
-        R = alpha * linalg.inv(matrix.T, overwrite_a=True, check_finite=False)
-        y = rows.y
+        lower, failed = linalg.lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
+        if failed:
+            raise Indefinite
+        value = 2 * np.log(lower.diagonal()).sum()
+        half = linalg.lapack.dpotri(lower, lower=True, overwrite_c=True)[0]
+        inverse = half.T + np.tril(half, -1)
         if self._free:
-            ones, y = R @ roots, y - np.average(y, axis=0, weights=rows.weights)
-            R -= ones * (ones / (roots.T @ ones)).T
-        scaled = R @ (roots * y)
-        slack = rows.slack_of_each(R.diagonal())[:, None]
-        errors = (rows.deviations + (scaled / roots)[rows.group]) / slack
-        pulls = 2 * self._factors * errors / slack
-        by_scaled = np.zeros_like(scaled)
-        np.add.at(by_scaled, rows.group, pulls / roots[rows.group])
-        by_slack = -np.bincount(rows.group, rows.gone * (pulls * errors).sum(axis=1))
-        # dR = R·(d log alpha) - R·(dB + d alpha)·R / alpha, so this is the slope by B.
-        adjoint = ((R * by_slack) @ R + (R @ by_scaled) @ scaled.T) / -alpha
-        by_alpha = alpha * adjoint.trace() + by_slack @ R.diagonal() + np.vdot(by_scaled, scaled)
-        value = float((self._factors * errors**2).sum())
-        return value, np.r_[by_alpha, self._by_widths(adjoint, widths)]
+            ones = inverse @ roots
+            value += np.log(roots @ ones)
+            inverse -= np.outer(ones, ones / (roots @ ones))
+        u, count = inverse @ self._targets, len(roots) - self._free
+        energies = (u * self._targets).sum(axis=0)
+        value += count * np.log(energies).mean()
+        inverse -= (u * (count / len(energies) / energies)) @ u.T  # now the slope by the matrix
+        return float(value), np.r_[alpha * inverse.trace(), self._by_widths(inverse, widths)]
 
     def _matrix(self, widths: Floats) -> Floats:
         operator, roots = self._gram.operator, self._gram.roots
         bound = KernelOperator(operator.program.kernel, operator.rows, widths)
         bound.route = operator.route
-        return bound.block(operator.rows, n_threads=self._gram.n_threads) * np.outer(roots, roots)
+        values = bound.block(operator.rows, n_threads=self._gram.n_threads)
+        return values * np.outer(roots, roots) if (roots != 1).any() else values
 
     def _by_widths(self, adjoint: Floats, widths: Floats) -> Floats:
         def change(direction: Floats | float) -> Floats:

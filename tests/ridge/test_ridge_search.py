@@ -11,7 +11,7 @@ from kernelrules._solvers.least_squares import left_out as spectra
 from kernelrules.kernels import Gaussian, Linear
 from kernelrules.ridge import KernelRidge, KernelRidgeCV, _search
 from kernelrules.ridge._problem import Merged, WeightedGram
-from kernelrules.ridge._widths import LeftOutError
+from kernelrules.ridge._widths import Deviance
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -82,12 +82,12 @@ def test_per_feature_widths_ignore_idle_features(rng, monkeypatch, tuning_rows):
 @pytest.mark.parametrize("free", [False, True])
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("kernel", [Gaussian(), Cauchy(), Gaussian() + Linear()], ids=str)
-def test_the_errors_slopes_are_its_differences(rng, kernel, form, free):
+def test_the_likelihoods_slopes_are_its_differences(rng, kernel, form, free):
     X, y = waves(rng, 30)
     X[-4:] = X[:4]
     rows = Merged(form(X), y, rng.uniform(0.5, 2, 30))
     gram = WeightedGram(KernelOperator(kernel, form(X[rows.first])), rows.weights, 1)
-    error = LeftOutError(gram, rows, np.array([1.0, 2.0]), free)
+    error = Deviance(gram, rows.y, free)
 
     def at(logs):
         return error(np.exp(logs[1:]), np.exp(logs[0]))

@@ -19,8 +19,8 @@ MOST_EIGENVECTORS = 2048
 #: Up to this many they take so little that no factor is tried first.
 _FEW_ROWS = 400
 #: A factor stands for the matrix when the trace that it leaves is this share of the least alpha.
-#: No residual is then off by more than that share of their norm.
-_NEGLIGIBLE = 1e-3
+#: No residual is then off by more than that share of their norm, and most by far less.
+_NEGLIGIBLE = 0.01
 
 
 class LeftOut(NamedTuple):
@@ -49,12 +49,12 @@ def left_out(images: Floats, slack: Floats, roots: Floats, fit_intercept: bool) 
 class Spectrum:
     """B's eigenvalues and eigenvectors, or those of a factor of it, which serve every alpha.
 
-    A factor that had to stop short treats what it leaves as noise, and ``is_exact`` is False.
+    A factor treats what it leaves as noise.
     """
 
     def __init__(self, gram: Gram, least_alpha: float) -> None:
         n, factor = len(gram.roots), None
-        self._gram, self._left, self.is_exact = gram, 0.0, True
+        self._gram, self._left = gram, 0.0
         may_hold, trace = n <= MOST_EIGENVECTORS, _NEGLIGIBLE * least_alpha
         # Past 0.6 of the rows, the factor and its eigenvectors cost as much as those of the whole.
         most = int(0.6 * n) if may_hold else min(MOST_EIGENVECTORS, FACTOR_BYTES // (8 * n) + 1)
@@ -64,12 +64,12 @@ class Spectrum:
         except Indefinite:
             if not may_hold:
                 raise
-        self._is_whole = factor is None or (may_hold and factor.left.sum() > trace)
-        if factor is None or self._is_whole:
+        self.is_whole = factor is None or (may_hold and factor.left.sum() > trace)
+        if factor is None or self.is_whole:
             self._values, vectors = np.linalg.eigh(whole(gram))
             self._rows = vectors.T
             return
-        self._left, self.is_exact = float(factor.left.mean()), bool(factor.left.sum() <= trace)
+        self._left = float(factor.left.mean())
         self._values, turn = np.linalg.eigh(row_products(factor.F, gram.n_threads))
         self._rows, parts = factor.F, strips(n)
 
@@ -80,9 +80,9 @@ class Spectrum:
 
     def left_out(self, y: Floats, alphas: Floats, fit_intercept: bool) -> Iterator[LeftOut]:
         """For each alpha."""
-        rows, base, gram = self._rows, float(not self._is_whole), self._gram
+        rows, base, gram = self._rows, float(not self.is_whole), self._gram
         alphas = np.maximum(alphas, shifts(gram.diagonal, 0).mean())[:, None] + self._left
-        gains = (alphas if self._is_whole else -1) / (self._values + alphas)
+        gains = (alphas if self.is_whole else -1) / (self._values + alphas)
         slacks = np.hstack([gains @ rows[:, part] ** 2 for part in strips(len(y))])
         vectors = right_sides(gram.roots, y, fit_intercept)
         inner = rows @ vectors
