@@ -31,7 +31,7 @@ class Basis:
     """What a shard needs to make features."""
 
     kernel: Kernel
-    bandwidth: float
+    bandwidth: float | Floats
     #: The landmarks in use, and their places among all.
     points: Any
     places: Indices
@@ -49,7 +49,7 @@ class Basis:
 
 
 def make_basis(
-    kernel: Kernel, bandwidth: float, landmarks: Any, penalty: str, n_threads: int
+    kernel: Kernel, bandwidth: float | Floats, landmarks: Any, penalty: str, n_threads: int
 ) -> Basis:
     """The basis for this penalty."""
     if penalty == "identity":

@@ -102,7 +102,7 @@ def _cholesky(scatter: Floats, width: int, alpha: float) -> Floats:
         checkpoint()
         np.fill_diagonal(hessian, diagonal + np.maximum(alpha, floor * diagonal))
         try:
-            return np.linalg.cholesky(hessian)
+            return np.asarray(np.linalg.cholesky(hessian), np.float64)
         except np.linalg.LinAlgError:
             continue
     raise SumsOverflow(
