@@ -1,3 +1,5 @@
+import signal
+
 import matplotlib
 import numpy as np
 import pytest
@@ -5,6 +7,8 @@ import pytest
 from kernelrules._engine import isa
 
 matplotlib.use("Agg")
+# A shell starts a background job with Ctrl-C ignored, and some tests press it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(params=isa.AVAILABLE)

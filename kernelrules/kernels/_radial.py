@@ -164,8 +164,8 @@ class Matern32(RadialKernel):
     _facts = Facts("K(r) = (1 + √3·r)·exp(-√3·r)", _MIXTURE, "matern32", slope=1.5)
 
     def profile(self, r: Floats) -> Floats:
-        t = np.sqrt(3) * np.minimum(r, _FAR)
-        return (1 + t) * np.exp(-t)
+        t = np.multiply(np.sqrt(3), r)
+        return (1 + np.minimum(t, _FAR)) * np.exp(-t)
 
     def log_profile(self, r: Floats) -> Floats:
         t = np.multiply(np.sqrt(3), r)
@@ -187,8 +187,9 @@ class Matern52(RadialKernel):
     _facts = Facts("K(r) = (1 + √5·r + 5r²/3)·exp(-√5·r)", _MIXTURE, "matern52", slope=5 / 6)
 
     def profile(self, r: Floats) -> Floats:
-        t = np.sqrt(5) * np.minimum(r, _FAR)
-        return (1 + t + t * t / 3) * np.exp(-t)
+        t = np.multiply(np.sqrt(5), r)
+        near = np.minimum(t, _FAR)
+        return (1 + near + near * near / 3) * np.exp(-t)
 
     def log_profile(self, r: Floats) -> Floats:
         t = np.multiply(np.sqrt(5), r)

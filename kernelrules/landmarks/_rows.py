@@ -46,7 +46,7 @@ def hold_rows(
     return Rows(X, weights, positions, classes, labels, n_threads, KEPT_BYTES)
 
 
-def sigma_and_spreads(shards: Shards, units: Floats | None) -> tuple[float, Floats]:
+def sigma_and_spreads(shards: Shards, units: Floats | None = None) -> tuple[float, Floats]:
     """The sigma of ``gamma="scale"``, and each feature's standard deviation.
 
     2σ² is the number of features times their joint variance. Features are measured in their

@@ -93,7 +93,7 @@ def plot_boundary(
     with suppress(ValueError):  # The margin may lie beyond a pole, or outside a kernel's domain.
         _predict(model, corners + [-margin, margin], X)
         corners += [-margin, margin]
-    across, up = np.meshgrid(*np.linspace(*corners, resolution).T)
+    across, up = np.meshgrid(*np.linspace(corners[0], corners[1], resolution).T)
     predicted = _predict(model, np.column_stack([across.ravel(), up.ravel()]), X)
     if predicted.size != across.size:
         raise ValueError(f"plot_boundary draws one target, but the model has {predicted.shape[1]}.")
@@ -125,7 +125,7 @@ def plot_boundary(
     elif classes:
         for code, label in enumerate(classes):
             name = literal(label) if len(classes) <= _MOST_IN_LEGEND else None
-            dots(rows[labels == label], color=surface.to_rgba(code), label=name)
+            dots(rows[labels == label], color=surface.cmap(surface.norm(code)), label=name)
         dots(rows[~np.isin(labels, classes)], color="dimgrey")
     else:
         dots(rows, c=surface.to_rgba(labels.astype(float)), ec="black", lw=0.3)
