@@ -15,6 +15,8 @@ from .._formulas.expression import Expression, Step, evaluate
 
 #: A number whose logarithm is smaller in size than this is a float64 with all its digits.
 LOG_RANGE = 660.0
+#: A step that gets this far from 1, in its logarithm, is taken to be on its way out of that range.
+_LEAVING = LOG_RANGE / 3
 
 
 class _Number(NamedTuple):
@@ -48,8 +50,32 @@ def _bessel_k(order: Any, x: Any) -> tuple[Any, Any]:
     return 1, np.log(np.where(x > 1e8, far, special.kve(order, x))) - x
 
 
+def _log_sinh(a: _Number) -> Any:
+    size = abs(a.value)
+    return np.where(a.log < -_LEAVING, a.log, size + np.log(-np.expm1(-2 * size) / 2))
+
+
+def _linear_at_zero(
+    name: str, slope: float = 1.0, log_of_huge: Callable[[_Number], Any] | None = None
+) -> Callable[[_Number], tuple[Any, Any]]:
+    """The rule of a function through the origin, which may also have one for overflow."""
+
+    def rule(a: _Number) -> tuple[Any, Any]:
+        value, tiny = evaluate(name, a.value), a.log < -_LEAVING
+        log = np.where(tiny, a.log + np.log(slope), np.log(abs(value)))
+        if log_of_huge is not None:
+            log = np.where(value == np.inf, log_of_huge(a), log)
+        return np.where(tiny, a.sign, np.sign(value)), log
+
+    return rule
+
+
 #: The sign and the logarithm of each operation's result.
 _RULES: dict[str, Callable[..., tuple[Any, Any]]] = {
+    **{name: _linear_at_zero(name) for name in ("sin", "tan", "tanh", "arcsin", "arctan")},
+    "erf": _linear_at_zero("erf", 2 / np.sqrt(np.pi)),
+    "log1p": _linear_at_zero("log1p", log_of_huge=lambda a: np.log(a.log)),
+    "expm1": _linear_at_zero("expm1", log_of_huge=lambda a: a.value),
     "add": _add,
     "subtract": _subtract,
     "multiply": lambda a, b: (a.sign * b.sign, a.log + b.log),
@@ -68,7 +94,7 @@ _RULES: dict[str, Callable[..., tuple[Any, Any]]] = {
     "exp2": lambda a: (1, a.value * np.log(2)),
     "log": lambda a: (np.sign(a.log) * np.sqrt(a.sign), np.log(abs(a.log))),
     "cosh": lambda a: (1, np.logaddexp(a.value, -a.value) - np.log(2)),
-    "sinh": lambda a: (a.sign, abs(a.value) + np.log(-np.expm1(-2 * abs(a.value)) / 2)),
+    "sinh": lambda a: (a.sign, _log_sinh(a)),
     "expit": lambda a: (1, special.log_expit(a.value)),
     "ndtr": lambda a: (1, special.log_ndtr(a.value)),
     "erfc": lambda a: (1, np.log(2) + special.log_ndtr(-np.sqrt(2) * a.value)),
@@ -76,6 +102,24 @@ _RULES: dict[str, Callable[..., tuple[Any, Any]]] = {
     "k0": lambda a: _bessel_k(0, a.value),
     "k1": lambda a: _bessel_k(1, a.value),
 }
+
+
+def keeps_its_tail(expression: Expression, r: Floats) -> bool:
+    """Whether `log_of` has a rule for each step that underflows or overflows along ``r``."""
+    lossy = []
+
+    def apply(step: Step, operands: list[Any]) -> Any:
+        if not operands:
+            return r if step.name == "r" else step.constant
+        value = evaluate(step.name, *operands)
+        if step.name not in _RULES:
+            size = abs(np.log(abs(value)))
+            lossy.append(((size > _LEAVING) & (size < np.inf)).any())
+        return value
+
+    with np.errstate(all="ignore"):
+        expression.fold(apply)
+    return not any(lossy)
 
 
 def log_of(expression: Expression, r: Floats) -> Floats:

@@ -9,11 +9,12 @@ from .._formulas.table import tabulate
 from .._formulas.tracing import Untraceable
 from ..kernels import RadialKernel
 from ..kernels._program import Program
-from ._logarithm import log_of
+from ._logarithm import keeps_its_tail, log_of
 from ._quadrature import Integrals, NoIntegral, along_rays
 
 #: Eight first panels to a doubling where kernels have their shape, and wide ones out to 1e150.
 _RADII = np.exp2(np.r_[-120:-40:4, -40:40:0.125, 40:500:2])
+_TAIL_RADII = _RADII[(_RADII > 2.0**-10) & (_RADII < 2.0**40)]
 #: A polynomial that ends at zero may round to this share of its height below it.
 _ROUNDING = 1e-12
 #: Draws are uniform in log r within each of this many cells of a panel.
@@ -65,6 +66,9 @@ class Radial:
                 radii = np.union1d(radii, breaks[(breaks > radii[0]) & (breaks < 2.0**40)])
             except Untraceable:
                 pass
+        # The zeros of such a formula would pass for the kernel's edge, with no warning.
+        if self.formula is not None and not keeps_its_tail(self.formula, _TAIL_RADII):
+            self.formula = None
         self._radii = radii
 
     def _logs(self, r: Floats) -> Floats:

@@ -76,7 +76,9 @@ class LogSums:
         """Below this, a sum of plain values may have lost digits to underflow."""
         # A formula can tell, so it is also asked where a root of something may have underflowed.
         depth = LOG_RANGE / 3 if self.kernel.has_formula else LOG_RANGE
-        return float(np.log(self.rows.total_weight)) - depth
+        # A large factor in the profile lifts values that have lost their digits already.
+        height = max(self.kernel.program.at_zero(self.kernel.d), 1)
+        return float(np.log(self.rows.total_weight) + np.log(height)) - depth
 
     def are_lost(self, logs: Floats) -> Mask:
         return np.zeros(logs.shape, bool) if self.kernel.has_logs else logs < self.floor
