@@ -1,5 +1,6 @@
 """Choose a density's bandwidths: by a rule of thumb, or by the leave-one-out likelihood."""
 
+import warnings
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -8,15 +9,14 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 
 from .._data.sparsity import dense
-from .._data.spread import mean_and_variance
 from .._data.typing import Floats, Matrix
-from .._data.validation import LARGEST_VALUE
-from .._operator.metrics import METRICS
+from .._data.validation import LARGEST_VALUE, callers_level
 from .._operator.reducing import Advance
 from ..kernels import Gaussian
 from ..rules._leave_one_out import draw
 from ..rules._training import TrainingSet
 from ..rules._votes import Request, Summary
+from ._copies import ROUNDING, has_collapsed, variances, with_copies_equal
 from ._normalising import Normalised
 from ._sums import LogSums, logs_of
 
@@ -42,14 +42,14 @@ _MOST_SIMPLEX_FEATURES = 4
 
 def rule_of_thumb(rule: str, rows: TrainingSet, on_sphere: bool, names: Any) -> Floats:
     """Scott's or Silverman's factor, times each feature's standard deviation."""
-    summary, d = rows.summary(), rows.X.shape[1]
-    n, variance = summary.count, summary.variance
-    if on_sphere:  # One spread, of the points in space: longitude has none of its own.
-        points = METRICS["haversine"].mapped(rows.X, rows.X, False)
-        variance = np.full(2, mean_and_variance(points, rows.weights)[1].sum() / 2)
+    n, d, variance = rows.summary().count, rows.X.shape[1], variances(rows, on_sphere)
     if not variance.all():
         column = int(np.argmin(variance))
         cause = f"feature {column if names is None else names[column]!r} is constant"
+        if on_sphere:
+            cause = "all rows are one place"
+        elif np.ptp(dense(rows.X[:, [column]])):
+            cause += ", to within rounding or 1e-150"
         raise ValueError(
             f"bandwidth={rule!r} is a multiple of each feature's standard deviation, and "
             f"{'X has 1 sample' if n == 1 else cause}. Drop constant columns, or give the "
@@ -65,8 +65,7 @@ def rounding_steps(X: Matrix, whole: Summary) -> Floats:
     for block in (slice(start, start + width) for start in range(0, len(steps), width)):
         values = np.sort(dense(X[:, block]), axis=0)
         gaps = np.diff(np.vstack([whole.low[block], values, whole.high[block]]), axis=0)
-        # Values that differ by rounding alone, as 0.1 + 0.2 and 0.3 do, are ties too.
-        tied = gaps <= 16 * np.spacing(abs(np.vstack([values, values[-1]])))
+        tied = gaps <= ROUNDING * np.spacing(abs(np.vstack([values, values[-1]])))
         middle = (np.count_nonzero(~tied, axis=0) - 1) // 2
         median = np.sort(np.where(tied, np.inf, gaps), axis=0)[middle, np.arange(len(middle))]
         steps[block] = np.where(tied[1:-1].any(axis=0) & (middle >= 0), median, 0)
@@ -98,22 +97,26 @@ class Likelihood:
         self.on_sphere, self.d = sums.kernel.metric == "haversine", len(summary.low)
         sample, self.shares = draw(rows, max(_FEWEST_ROWS, int(_MOST_PAIRS / summary.count)), 1)
         self.X, self.whole = sample.X, np.ones(len(self.shares), dtype=bool)
-        if not summary.variance.any():
+        self.spread = np.sqrt(variances(rows, self.on_sphere))
+        if not self.spread.any():
             raise ValueError(
                 "Leave-one-out needs two rows that differ by more than 1e-150, and X has 1 sample "
                 "or only copies of it. Give the bandwidth as a number."
             )
         others = np.maximum(rows.total_weight - sample.weights, np.spacing(rows.total_weight))
         self.log_weight = float(self.shares @ np.log(others))
-        self.constant = (summary.variance == 0) & (not self.on_sphere)
+        self.constant = self.spread == 0
         program = sums.kernel.program
         self.width: Any = program.natural_width(self.d) * program.stretch(self.d)
-        steps = np.zeros(2) if self.on_sphere else rounding_steps(self.X[:_SCALE_ROWS], summary)
+        steps = rounding_steps(self.X[:_SCALE_ROWS], summary)
+        if self.on_sphere:  # One angle, and a step in longitude is shorter towards the poles.
+            shrinkage = self.shares @ np.cos(dense(self.X)[:, 0])
+            steps[:] = max(steps[0], steps[1] * shrinkage)
         self.floors = np.maximum(_LEAST_STEPS * steps / self.width, 1 / LARGEST_VALUE)
 
     def one_factor(self) -> tuple[Curve, dict[str, NDArray[Any]]]:
         """The better of a factor on the features as given and on their spreads, and both curves."""
-        curves, spread = [self._climb(np.ones(self.d))], self.summary.spread
+        curves, spread = [self._climb(np.ones(self.d))], self.spread.copy()
         if not self.on_sphere and np.ptp(varying := spread[~self.constant]) > 0:
             spread[self.constant] = np.exp(np.log(varying).mean())
             # One row of huge weight would leave a spread of next to nothing.
@@ -158,16 +161,17 @@ class Likelihood:
     def _climb(self, scales: Floats) -> Curve:
         """Find the best single factor on ``scales``."""
         rows, few, summary = self.sums.rows, self.X[:_SCALE_ROWS], self.summary
+        least = 1e-130 * (np.maximum(summary.high, -summary.low) / scales).max()
+        unit = max(least, 1)
         request = Request(
             None,
-            scales * self.width,
+            unit * scales * self.width,
             leave_out=self.whole[:_SCALE_ROWS],
             metric=self.sums.kernel.metric,
         )
-        nearest = np.sqrt(np.median(rows.votes(few, request, self.sums.n_threads).shifts))
+        nearest = unit * np.sqrt(np.median(rows.votes(few, request, self.sums.n_threads).shifts))
         # In d dimensions, most of a kernel's mass lies up to d widths from its centre.
-        rung = max(nearest / (_MARGIN * self.d), (self.floors / scales).min())
-        rung = max(rung, 1e-130 * (np.maximum(summary.high, -summary.low) / scales).max())
+        rung = max(nearest / (_MARGIN * self.d), (self.floors / scales).min(), least)
         top = _MARGIN * ((summary.high - summary.low) / (scales * self.width)).sum()
         factors, losses = np.empty(0), np.empty(0)
         while True:
@@ -238,3 +242,21 @@ class Likelihood:
             options={"maxiter": _MOST_STEPS, "maxfun": 2 * _MOST_STEPS, "ftol": 1e-8, "gtol": 1e-4},
         )
         return np.asarray(first * np.exp(found.x))
+
+
+def search(
+    sums: LogSums, per_feature: bool, advance: Advance
+) -> tuple[Floats, dict[str, NDArray[Any]]]:
+    """The bandwidth of the largest leave-one-out likelihood, and the curves on the way to it."""
+    rows = with_copies_equal(sums.rows, sums.kernel.metric == "haversine")
+    likelihood = Likelihood(replace(sums, rows=rows), advance)
+    curve, results = likelihood.one_factor()
+    if has_collapsed(rows.X, likelihood.spread, curve.bandwidth * likelihood.width):
+        warnings.warn(
+            "Leave-one-out chose a bandwidth below a millionth of the spread of X, since the rows "
+            "have near copies. If those are the same rows, say in float32 and in float64, round X "
+            "so that they are equal. Or use bandwidth='scott'.",
+            UserWarning,
+            stacklevel=callers_level(),
+        )
+    return likelihood.per_feature(curve) if per_feature else curve.bandwidth, results

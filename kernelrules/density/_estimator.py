@@ -32,7 +32,7 @@ from ..kernels._program import describe
 from ..registry import KernelParamsMixin
 from ..rules._base import power_of_two
 from ..rules._training import TrainingSet
-from ._bandwidth import Likelihood, rule_of_thumb
+from ._bandwidth import rule_of_thumb, search
 from ._normalising import CosineArch, Normalised, density_kernel
 from ._radial import draw_around
 from ._sums import LogSums
@@ -273,9 +273,17 @@ class KernelDensity(KernelParamsMixin, SavedModel):
         if metric in ("minkowski", "p") and set(params) <= {"p"}:
             if (power := params.get("p", 2)) in list(_POWERS):
                 return _POWERS[power]
-        elif not params:
+        elif metric not in ("minkowski", "p"):
             name = _SYNONYMS.get(metric, metric) if isinstance(metric, str) else metric
-            return check_option("metric", name, _METRICS)
+            if name not in _METRICS:
+                raise ValueError(
+                    f"metric must be one of {', '.join(map(repr, _METRICS))}, got {metric!r}. A "
+                    "density is normalised by the volume of the metric's balls, which is known "
+                    "only for these. For 'seuclidean', give a bandwidth for each feature; for "
+                    "'mahalanobis', whiten X."
+                )
+            if not params:
+                return str(name)
         raise ValueError(
             "metric_params may only hold p = 1, 2 or inf, for metric='minkowski', got "
             f"{params!r}. To weigh the features, give a bandwidth for each."
@@ -304,9 +312,7 @@ class KernelDensity(KernelParamsMixin, SavedModel):
             chosen = rule_of_thumb(chosen, self._rows, self._metric == "haversine", names)
         elif isinstance(chosen, str):
             with progress_bar(self._label("leave-one-out"), unit=" rows", unit_scale=True) as bar:
-                likelihood = Likelihood(sums, bar.update)
-                curve, self.loo_results_ = likelihood.one_factor()
-                chosen = curve.bandwidth if chosen == "loo" else likelihood.per_feature(curve)
+                chosen, self.loo_results_ = search(sums, chosen != "loo", bar.update)
         return check_bandwidth(chosen, self.n_features_in_)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -132,6 +132,57 @@ def test_a_formula_gives_logarithms_where_the_profile_underflows(rng, kernel, lo
     assert_exact(found - found[0], expected - expected[0])
 
 
+@pytest.mark.parametrize(
+    "function", [np.log1p, np.expm1, np.tanh, np.sinh, np.sin, np.arctan, special.erf]
+)
+def test_a_tail_passes_through_a_function_that_is_linear_at_zero(function):
+    kernel, r = radial(lambda r: function(np.exp(-r))), np.array([50, 700, 735, 800, 1e5])
+    found = KernelDensity(kernel=kernel).fit([[0]]).score_samples(r[:, None])
+    assert_exact(found - found[0], r[0] - r)
+
+
+def test_a_tail_from_a_function_that_overflows():
+    kernel, r = radial(lambda r: 1 / np.expm1(r + 1)), np.array([50, 700, 735, 800, 1e5])
+    found = KernelDensity(kernel=kernel).fit([[0]]).score_samples(r[:, None])
+    assert_exact(found - found[0], r[0] - r)
+
+
+@pytest.mark.parametrize(
+    ("profile", "far"),
+    [
+        (lambda r: special.gammaincc(2, r), 800),
+        (lambda r: 1 / special.i0(r), 800),
+        (lambda r: np.logaddexp(0, -r), 740),
+        (lambda r: 1e100 * np.exp(-np.vectorize(float)(r)), 740),
+    ],
+)
+def test_a_tail_that_is_lost_inside_the_profile_is_told(profile, far):
+    model = KernelDensity(kernel=radial(profile), kernel_check="off").fit([[0]])
+    with pytest.warns(UserWarning, match="underflows at 1 queries"):
+        found = model.score_samples([[0], [300], [far]])
+    assert_exact(found[1] - found[0], np.diff(np.log(profile(np.array([0.0, 300])))))
+
+
+def test_a_column_that_varies_by_rounding_alone_is_constant(rng):
+    X = np.c_[rng.normal(size=100), rng.choice([0.1 + 0.2, 0.3], 100)]
+    with pytest.raises(ValueError, match="feature 1 is constant"):
+        KernelDensity(bandwidth="scott").fit(X)
+    found, alone = (KernelDensity(bandwidth="loo").fit(rows) for rows in (X, X[:, :1]))
+    assert_allclose(found.bandwidth_, alone.bandwidth_[0], rtol=0.1)
+
+
+@pytest.mark.parametrize("bandwidth", ["scott", "loo"])
+@pytest.mark.parametrize("X", [[[0.1, np.pi], [0.1, -np.pi]], [[np.pi / 2, 0], [np.pi / 2, 1]]])
+def test_one_place_under_two_names_has_no_spread(X, bandwidth):
+    with pytest.raises(ValueError, match=r"one place|only copies"):
+        KernelDensity(bandwidth=bandwidth, metric="haversine").fit(X)
+
+
+def test_another_metric_is_blamed_before_its_parameters():
+    with pytest.raises(ValueError, match=r"got 'mahalanobis'.*whiten"):
+        KernelDensity(metric="mahalanobis", metric_params={"VI": np.eye(1)}).fit([[0]])
+
+
 def test_a_bump_underflows_within_its_support():
     bump = radial(lambda r: np.where(r < 1, np.exp(-1 / (1 - r * r)), 0))
     found = KernelDensity(kernel=bump).fit([[0]]).score_samples([[0], [1 - 2**-12], [1], [2]])

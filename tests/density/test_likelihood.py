@@ -105,3 +105,42 @@ def test_progress(rng, monkeypatch, capsys):
 def test_one_distinct_row_is_refused():
     with pytest.raises(ValueError, match="two rows that differ.*as a number"):
         chosen(np.ones((5, 2)))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("d", "offset"), [(1, 0), (2, 0), (1, 1e9)])
+def test_copies_that_differ_in_the_last_bit_do_not_collapse(rng, form, d, offset):
+    X = rng.normal(size=(300, d)) + offset
+    assert_allclose(chosen(form(np.r_[X, np.nextafter(X, np.inf)])), chosen(X), rtol=0.15)
+
+
+@pytest.mark.filterwarnings("error")
+def test_copies_a_turn_apart_do_not_collapse(rng):
+    X = rng.normal(size=(300, 2)) * 0.01 + [0.7, -0.05]
+    both = np.r_[X, X + np.array([0, 2 * np.pi])]
+    assert_allclose(chosen(both, metric="haversine"), chosen(X, metric="haversine"), rtol=0.15)
+
+
+def test_a_collapse_onto_float32_copies_is_told(rng):
+    X = rng.normal(size=(300, 1))
+    with pytest.warns(UserWarning, match="near copies"):
+        chosen(np.r_[X, X.astype(np.float32)])
+
+
+@pytest.mark.filterwarnings("error")
+def test_far_clusters_are_no_collapse(rng):
+    X = rng.normal(size=(300, 1))
+    assert_allclose(chosen(np.r_[X, X + 1e13]), chosen(X), rtol=0.1)
+
+
+@pytest.mark.parametrize(("column", "step"), [(0, 0.01), (1, 0.01 * np.cos(0.7))])
+def test_a_rounded_coordinate_has_a_floor_on_the_sphere(rng, column, step):
+    X = rng.normal(size=(600, 2)) * 0.01 + [0.7, 3]
+    X[:, column] = X[:, column].round(2)
+    assert_allclose(chosen(X, metric="haversine"), step / 2, rtol=0.05)
+
+
+def test_huge_units(rng):
+    X = rng.normal(size=(200, 1))
+    assert_allclose(chosen(X * 1e145), chosen(X) * 1e145, rtol=1e-6)
