@@ -55,3 +55,11 @@ def take_columns(X: Any, columns: Indices) -> Any:
     if sparse.issparse(X):
         return X.tocsr()[:, columns].sorted_indices()
     return dense(X).take(columns, axis=1)
+
+
+def divide_columns(X: Any, widths: Floats) -> Any:
+    """Each column over its width, in the form of validated rows."""
+    if not sparse.issparse(X):
+        return dense(X) / widths
+    X = X.tocsr()
+    return sparse.csr_array((X.data / widths[X.indices], X.indices, X.indptr), shape=X.shape)

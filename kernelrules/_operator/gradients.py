@@ -164,16 +164,18 @@ def _on_features(kernel: Any, widths: Any, whole: Kernel) -> Slopes:
     differentiate(kernel.kernel, 1.0, whole)
 
     @cache
-    def of_part(n_features: int) -> tuple[Indices, Slopes]:
+    def of_part(n_features: int) -> tuple[Indices, Floats, Slopes]:
+        """The part's feature j is the whole's ``places[j]`` times ``factors[j]``."""
         numbers = np.arange(float(n_features))[None]
-        places, _, own = kernel._handed_down(numbers, numbers, widths)
-        return places[0].astype(np.intp), differentiate(kernel.kernel, own, whole)
+        moved, factors, own = kernel._handed_down(numbers, np.ones_like(numbers), widths)
+        places = np.rint(moved / factors)[0].astype(np.intp)
+        return places, factors.T, differentiate(kernel.kernel, own, whole)
 
     def slopes(X: Floats, Y: Floats) -> tuple[Floats, Floats]:
-        places, inner = of_part(len(Y))
-        values, rates = inner(X[:, places], Y[places])
+        places, factors, inner = of_part(len(Y))
+        values, rates = inner(X[:, places] * factors, Y[places] * factors)
         derivatives = np.zeros((len(X), *Y.shape))
-        derivatives[:, places] = rates
+        derivatives[:, places] = rates * factors
         return kernel._joined(values), kernel._joined(derivatives)
 
     return slopes

@@ -174,6 +174,7 @@ def _of_parts(kernel: Composite, condition: str, dim: Any, X: Any) -> list[Check
         rows = None if X is None else kernel._select(X)
         return [verdict(kernel.kernel, condition, len(kernel._listed()), rows)]
     if condition == "mercer" or not isinstance(kernel, On | Product):
+        X = None if X is None else kernel._handed_down(X, X, 1.0)[0]
         return [verdict(part, condition, dim, X) for part in kernel._parts()]
     factors = _factors(kernel, np.arange(dim))
     if len(set().union(*(columns for _, columns in factors))) < dim:

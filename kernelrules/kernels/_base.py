@@ -167,13 +167,15 @@ class Kernel(ABC):
     def scaled(self, width: ArrayLike) -> Kernel:
         """The kernel made ``width`` times as wide: K(u / width). Each feature may have its own.
 
-        An estimator's own width multiplies it. Like that width, it leaves pairwise kernels, and
-        the pairwise parts of a composite, as they are.
+        An estimator's own width multiplies it. Like that width, one number leaves pairwise
+        kernels, and the pairwise parts of a composite, as they are. With one width for each
+        feature they are k(x / width, y / width).
         """
-        if np.ndim(width) and min(map(generality, self._leaves())) == 2:
+        pairings = {getattr(vars(type(k)).get("_facts"), "pairing", None) for k in self._leaves()}
+        if pairings == {Pairing.MEASURE} and not np.ndim(width):
             warnings.warn(
-                f"{self!r} is pairwise and has no width, so these widths change nothing. Scale "
-                "the features instead.",
+                f"{self!r} is pairwise, so one width changes nothing. Give a width for each "
+                "feature, which divides it.",
                 UserWarning,
                 stacklevel=callers_level(),
             )

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .._data.saving import public_in
+from .._data.sparsity import divide_columns
 from .._data.typing import Floats
 from .._data.validation import check_bandwidth, check_number, check_same_names
 from ._base import COMPOSITES, Kernel, PairwiseKernel, RadialKernel, WindowKernel, generality
@@ -267,7 +268,12 @@ class _WindowProduct(Product, _Window):
 
 @public_in("kernelrules.kernels")
 class _PairwiseScaled(Scaled, _Pairwise):
-    pass
+    def _handed_down(self, X: Any, Y: Any, bandwidth: Any) -> tuple[Any, Any, Any]:
+        """A pairwise part takes no bandwidth, so each feature's width divides the rows."""
+        if not self._sees_features:
+            return super()._handed_down(X, Y, bandwidth)
+        widths = self._widths(np.shape(X)[1])
+        return divide_columns(X, widths), divide_columns(Y, widths), bandwidth
 
 
 @public_in("kernelrules.kernels")

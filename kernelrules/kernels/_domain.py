@@ -36,6 +36,8 @@ def check_domain(kernel: Kernel, X: Any, columns: Any = None) -> None:
         numbers = np.arange(X.shape[1]) if columns is None else columns
         if isinstance(kernel, On):
             X, numbers = kernel._select(X), numbers[kernel._places(X.shape[1])]
+        elif domain == "binary":  # A width keeps a sign, but not a 1.
+            X = kernel._handed_down(X, X, 1.0)[0]  # type: ignore[attr-defined]
         for part in kernel._parts():  # type: ignore[attr-defined]
             check_domain(part, X, numbers)
         return

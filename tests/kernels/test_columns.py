@@ -10,10 +10,26 @@ from scipy import sparse
 from sklearn import svm
 from sklearn.base import clone
 
-from kernelrules import SVC, KernelRuleClassifier, LandmarkSVC, RadialKernel, check_mercer, gram
+from kernelrules import (
+    SVC,
+    KernelRuleClassifier,
+    LandmarkSVC,
+    PairwiseKernel,
+    RadialKernel,
+    check_mercer,
+    gram,
+)
 from kernelrules._operator.gradients import gradient
 from kernelrules._operator.operator import KernelOperator
-from kernelrules.kernels import Chi2, Epanechnikov, Gaussian, Linear, Polynomial, Tanimoto
+from kernelrules.kernels import (
+    Chi2,
+    Epanechnikov,
+    Gaussian,
+    Laplacian,
+    Linear,
+    Polynomial,
+    Tanimoto,
+)
 
 WIDTHS = np.array([1.0, 2, 0.5, 3, 1.5])
 
@@ -48,7 +64,13 @@ CASES = {
     ),
     "mixed": (
         (Gaussian().on([0, 1]) + 3 * Linear().on([2, 3])).scaled(WIDTHS),
-        lambda A, B: gauss(A[:, :2] / [1, 2], B[:, :2] / [1, 2]) + 3 * A[:, 2:4] @ B[:, 2:4].T,
+        lambda A, B: (
+            gauss(A[:, :2] / [1, 2], B[:, :2] / [1, 2]) + 3 * A[:, 2:4] / [0.25, 9] @ B[:, 2:4].T
+        ),
+    ),
+    "divided": (
+        2 * Laplacian(0.5).scaled(WIDTHS) + Gaussian(),
+        lambda A, B: 2 * np.exp(-0.5 * abs((A[:, None] - B) / WIDTHS).sum(axis=2)) + gauss(A, B),
     ),
     "dots": (
         Polynomial(degree=2, gamma=1, coef0=1).on([4]),
@@ -154,3 +176,23 @@ def test_the_default_width_comes_from_what_the_kernel_sees(make, form, rng):
     raw, kernel = form(X * [1e-3, 1e3, 1e9]), Gaussian().scaled([1e-3, 1e3]).on([0, 1])
     model = make(kernel=kernel, **options).fit(raw, y)
     assert_allclose(model.decision_function(raw), expected, atol=1e-4)
+
+
+def test_one_width_on_a_pairwise_kernel_says_that_it_does_nothing(rng):
+    X = rng.random((5, 2))
+    with pytest.warns(UserWarning, match="one width changes nothing"):
+        assert_allclose(gram(X, kernel=Laplacian().scaled(2)), gram(X, kernel=Laplacian()))
+
+
+def test_a_plugin_is_judged_on_the_rows_that_it_gets():
+    class Shared(PairwiseKernel):
+        domain = "binary"
+
+        def pairwise(self, X, Y):
+            return X @ Y.T
+
+    X, kernel = np.array([[0.0, 2], [3, 0], [3, 2]]), Shared().scaled([3, 2])
+    assert_allclose(gram(X, kernel=kernel), [[1, 0, 1], [0, 1, 1], [1, 1, 2]])
+    assert check_mercer(kernel, X=X).ok
+    with pytest.raises(ValueError, match="binary"):
+        gram(X > 0, kernel=kernel)
