@@ -12,6 +12,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from kernelrules import KernelRuleClassifier, KernelRuleRegressor, gram
 from kernelrules.kernels import Epanechnikov, Gaussian
+from kernelrules.rules import _regressor
 
 METRICS = ["manhattan", "chebyshev", "cosine", "jaccard", "haversine"]
 ONE_WIDTH = METRICS[2:]
@@ -163,3 +164,32 @@ def test_an_outliers_label_changes_no_class(classes, label, given):
 def test_fit_refuses_several_outlier_labels():
     with pytest.raises(ValueError, match="outlier_label must be one label"):
         KernelRuleClassifier(outlier_label=[0, 1]).fit([[0], [5]], [0, 1])
+
+
+@pytest.mark.parametrize("metric", ["euclidean", *METRICS])
+def test_an_empty_window_may_give_nan(metric, rng):
+    X, y, _, Q, _ = problem(metric, rng)
+    nearest = distances(Q, X, metric).min(axis=1)
+    options = {"kernel": "uniform", "bandwidth": nearest.mean(), "metric": metric}
+    found = KernelRuleRegressor(empty_window="nan", **options).fit(X, y).predict(Q)
+    expected = KernelRuleRegressor(**options).fit(X, y).predict(Q)
+    assert_array_equal(found, np.where(nearest > nearest.mean(), np.nan, expected))
+
+
+@each_metric
+def test_error_bars_come_from_the_metrics_own_residuals(metric, rng):
+    X, y, _, Q, h = problem(metric, rng)
+    others = np.exp(-((distances(X, X, metric) / h) ** 2)) * (1 - np.eye(len(X)))
+    residuals = y - others @ y / others.sum(axis=1)
+    shares = np.exp(-((distances(Q, X, metric) / h) ** 2))
+    shares /= shares.sum(axis=1, keepdims=True)
+    std = KernelRuleRegressor(bandwidth=h, metric=metric).fit(X, y).predict(Q, return_std=True)[1]
+    assert_allclose(std**2, shares @ residuals**2 * (shares**2).sum(axis=1), rtol=1e-6)
+
+
+def test_the_ridge_is_chosen_under_the_metric(rng, monkeypatch):
+    seen = []
+    monkeypatch.setattr(_regressor, "best_ridge", lambda loo, *_: seen.append(loo.metric) or 0.0)
+    X, y, _, _, h = problem("manhattan", rng)
+    KernelRuleRegressor(bandwidth=h, metric="manhattan", degree=1, ridge="auto").fit(X, y)
+    assert seen == ["manhattan"]
