@@ -93,7 +93,7 @@ def test_gram_is_the_formula(kernel, formula, form, build, rng):
 def test_an_svm_is_that_of_the_precomputed_matrix(kernel, formula, cache_size, rng):
     X, y = rng.normal(size=(150, 5)), rng.integers(2, size=150)
     K = formula(X, X)
-    expected = svm.SVC(kernel="precomputed", tol=1e-7).fit(K, y).decision_function(K)
+    expected = svm.SVC(kernel="precomputed", tol=1e-5).fit(K, y).decision_function(K)
     gamma = "scale" if kernel is CASES["dots"][0] else 1.0
     model = SVC(kernel=kernel, gamma=gamma, tol=1e-7, cache_size=cache_size).fit(X, y)
     assert_allclose(model.decision_function(X), expected, atol=2e-3)
