@@ -35,6 +35,8 @@ _ENTRIES = {"profile", "window", "pairwise", "support", "decreasing", "__call__"
 _ENTRIES |= {"domain", "log_profile", "compiled_profile"}
 #: Of a variable that code reads, this many items of each array count, and this many bytes in all.
 _SAMPLED_ITEMS, _SAMPLED_BYTES = 1024, 1 << 16
+#: Code that reads more values than this leads into a whole library, which would take minutes.
+_MOST_NOTED = 500
 
 #: Fetches one value as it is now.
 _Reader = Callable[[], Any]
@@ -145,8 +147,11 @@ def _is_followed(code: Any, packages: set[str]) -> bool:
     return _package(code) in packages
 
 
-def _surroundings(roots: tuple[Any, ...]) -> list[tuple[_Reader, Any]]:
-    """What this code reads, each with its fingerprint. Calls are followed within its packages."""
+def _surroundings(roots: tuple[Any, ...]) -> list[tuple[_Reader, Any]] | None:
+    """What this code reads, each with its fingerprint, or None if that is too much.
+
+    Calls are followed within its packages.
+    """
     packages = set(map(_package, roots)) - _LIBRARIES
     noted: list[tuple[_Reader, Any]] = []
     members: set[tuple[type | ModuleType, str]] = set()
@@ -169,6 +174,8 @@ def _surroundings(roots: tuple[Any, ...]) -> list[tuple[_Reader, Any]]:
             state = _read(reader)
             noted.append((reader, state))
             pending += state[1] if state else ()
+        if len(noted) > _MOST_NOTED:
+            return None
     return noted
 
 
@@ -217,6 +224,8 @@ def remembered(kernel: Kernel, question: Hashable, check: Callable[[], CheckRepo
             return report
     noted = _surroundings(state[1])
     report = check()
+    if noted is None:
+        return report
     for value in vars(report.witness).values() if report.witness else ():
         if isinstance(value, np.ndarray):
             value.flags.writeable = False

@@ -1,6 +1,7 @@
 """The kernels for histograms and fingerprints, and kernels on columns, in each model."""
 
 import tracemalloc
+from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from scipy import sparse
 from sklearn.model_selection import GridSearchCV
 
 import kernelrules
-from kernelrules import SVC, SVCCV, LandmarkSVC, gram
+from kernelrules import SVC, SVCCV, LandmarkSVC, check_mercer, gram
 from kernelrules.checks import _cache
 from kernelrules.kernels import Gaussian, Intersection, Laplacian, Linear, MinMax, Tanimoto
 
@@ -123,3 +124,14 @@ def test_widths_may_be_a_series(data, monkeypatch):
     X, y = pd.DataFrame(data[0], columns=list("abcd")), data[1]
     labelled, plain = (SVC(kernel=Gaussian().scaled(w)).fit(X, y) for w in (X.std(), [*X.std()]))
     assert_allclose(labelled.decision_function(X), plain.decision_function(X))
+
+
+def test_an_object_of_an_unknown_library_is_not_followed_to_the_end(data, monkeypatch):
+    def counted(reader, read=_cache._read):
+        assert next(calls) < 10 * _cache._MOST_NOTED
+        return read(reader)
+
+    calls = count()
+    monkeypatch.setattr(_cache, "_LIBRARIES", _cache._LIBRARIES - {"pandas"})
+    monkeypatch.setattr(_cache, "_read", counted)
+    assert check_mercer(Gaussian().scaled(pd.Series([1.0, 2.5])), 2).verdict == "proved"
