@@ -274,9 +274,9 @@ class KernelRuleRegressor(RegressorMixin, KernelRule):
         """
         queries = self._queries(X)
         self._rows_in_memory("predict_gradient")
-        if self.metric != "euclidean":
+        if self._metric != "euclidean":
             raise ValueError(
-                f"predict_gradient needs metric='euclidean', and this rule has {self.metric!r}."
+                f"predict_gradient needs metric='euclidean', and this rule has {self._metric!r}."
             )
         gradients = empty_gradient(queries.shape[0], len(self._centre), queries.shape[1])
         empty = self._fill(gradients, queries, False, self._smoother().differentiator())

@@ -193,3 +193,10 @@ def test_the_ridge_is_chosen_under_the_metric(rng, monkeypatch):
     X, y, _, _, h = problem("manhattan", rng)
     KernelRuleRegressor(bandwidth=h, metric="manhattan", degree=1, ridge="auto").fit(X, y)
     assert seen == ["manhattan"]
+
+
+def test_a_gradient_goes_by_the_metric_of_the_fit(rng):
+    X, y, _, Q, h = problem("manhattan", rng)
+    model = KernelRuleRegressor(bandwidth=h, metric="manhattan").fit(X, y)
+    with pytest.raises(ValueError, match="has 'manhattan'"):
+        model.set_params(metric="euclidean").predict_gradient(Q)
