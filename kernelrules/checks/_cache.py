@@ -222,13 +222,13 @@ def remembered(kernel: Kernel, question: Hashable, check: Callable[[], CheckRepo
     for report, noted in slot:
         if all(_read(reader) == value for reader, value in noted):
             return report
-    noted = _surroundings(state[1])
+    read = _surroundings(state[1])
     report = check()
-    if noted is None:
+    if read is None:
         return report
     for value in vars(report.witness).values() if report.witness else ():
         if isinstance(value, np.ndarray):
             value.flags.writeable = False
     # What the kernel changes itself, such as a count of calls, is no input.
-    slot[:] = [(report, [(reader, value) for reader, value in noted if _read(reader) == value])]
+    slot[:] = [(report, [(reader, value) for reader, value in read if _read(reader) == value])]
     return report

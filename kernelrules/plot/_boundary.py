@@ -111,7 +111,9 @@ def plot_boundary(
         )
     ax = given_or_new(ax)
     alpha = 0.8 if is_regressor(model) else 0.25
-    surface = ax.pcolormesh(across, up, predicted.reshape(across.shape), alpha=alpha, **colours)
+    surface: Any = ax.pcolormesh(
+        across, up, predicted.reshape(across.shape), alpha=alpha, **colours
+    )
     names = getattr(X, "columns", ["feature 0", "feature 1"])
     ax.set(xlabel=literal(names[0]), ylabel=literal(names[1]))
 
