@@ -16,6 +16,7 @@ from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import ParameterGrid, check_cv
 from sklearn.utils import Bunch, _safe_indexing
+from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.typing import Floats, Indices
@@ -109,8 +110,15 @@ class GridSearch(BaseSVM):
 
     #: The machine whose parameters are chosen.
     _machine: ClassVar[type[BaseSVM]]
-    # With metadata routing on, `fit` asks for ``groups``, as a splitter that needs them does.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """With metadata routing on, `fit` asks for ``groups`` if its splitter does."""
+        request = super().get_metadata_routing()
+        splitter = get_routing_for_object(self.cv if hasattr(self.cv, "split") else None)
+        if request.fit.requests["groups"] is True and not splitter.consumes("split", ["groups"]):
+            request.fit.add_request(param="groups", alias=False)
+        return request
 
     def _take(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None) -> Rows:
         raise NotImplementedError

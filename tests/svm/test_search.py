@@ -205,6 +205,22 @@ def test_any_scorer_on_a_weighted_data_frame(rng, scoring):
     assert ours.score(X, y) == pytest.approx(theirs.score(X, y))
 
 
+@pytest.mark.filterwarnings("error:The groups parameter is ignored")
+@pytest.mark.parametrize("cv", [3, KFold(3)])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_metadata_routing_keeps_groups_from_a_splitter_that_takes_none(rng, cv, weighted):
+    X, params = rng.normal(size=(90, 2)), {"groups": np.arange(90) % 9}
+    y, search = X[:, 0] > 0, SVCCV(Cs=2, gammas=2, cv=cv)
+    with config_context(enable_metadata_routing=True):
+        if weighted:
+            search.set_fit_request(sample_weight=True).set_score_request(sample_weight=False)
+            params["sample_weight"] = rng.uniform(1, 2, 90)
+        found = cross_validate(search, X, y, cv=GroupKFold(3), params=params, error_score="raise")
+        assert found["test_score"].min() > 0.7
+        search.set_params(cv=GroupKFold(3))
+        assert search.get_metadata_routing().consumes("fit", ["groups"])
+
+
 def test_metadata_routing_brings_groups_to_the_splitter(rng):
     X, groups = rng.normal(size=(90, 2)), np.arange(90) % 9
     y, search = X[:, 0] > 0, SVCCV(Cs=2, gammas=2, cv=GroupKFold(3))
