@@ -16,6 +16,7 @@ from ..kernels._program import Program
 _DENSE_VALUES, _DENSE_FEATURES = 1 << 24, 4096
 #: Room for a pole or a meridian that was stored in float32.
 _ANGLE_ROUNDING = 1e-6
+_CENTRE_SAMPLE = 127
 
 
 def _as_given(X: Matrix, rows: Matrix, are_queries: bool) -> Matrix:
@@ -37,9 +38,15 @@ def _directions(X: Matrix, rows: Matrix, are_queries: bool) -> Matrix:
 
 
 def _on_the_sphere(X: Matrix, rows: Matrix, are_queries: bool) -> Floats:
-    latitude, longitude = dense(X).T
-    across = np.cos(latitude)
-    return np.stack([across * np.cos(longitude), across * np.sin(longitude), np.sin(latitude)], 1)
+    """East, north and down from the rows' middle, so that a town's distances keep their digits."""
+    sample = np.sort(dense(rows[:: 1 + rows.shape[0] // _CENTRE_SAMPLE]), axis=0)
+    middle, places = sample[len(sample) // 2], dense(X)
+    rise, turn = (places - middle).T
+    across = np.cos(places[:, 0])
+    bend = 2 * across * np.sin(turn / 2) ** 2
+    north = np.sin(rise) + np.sin(middle[0]) * bend
+    down = 2 * np.sin(rise / 2) ** 2 + np.cos(middle[0]) * bend
+    return np.stack([across * np.sin(turn), north, down], axis=1)
 
 
 class Metric(NamedTuple):

@@ -153,6 +153,13 @@ def test_metres_on_the_globe_keep_their_digits(build, rng):
     assert_allclose(found, expected, atol=1e-8)
 
 
+def test_millimetres_in_one_town_keep_theirs(rng):
+    X, Q = (np.radians([48.85, 2.35]) + rng.normal(size=(n, 2)) * 1e-9 for n in (300, 30))
+    expected = PROFILES["gaussian"](distances(Q, X, "haversine") / 5e-10).sum(axis=1)
+    model = rule("haversine", bandwidth=5e-10).fit(X, np.arange(300) % 2)
+    assert_allclose(model.total_votes(Q), expected, rtol=1e-10)
+
+
 @pytest.mark.parametrize(("metric", "to_zero"), [("cosine", 1), ("jaccard", 0)])
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array])
 def test_a_zero_row(metric, to_zero, form):
