@@ -16,6 +16,7 @@ from .density import KernelDensity
 from .kernels import PairwiseKernel, RadialKernel, WindowKernel
 from .landmarks import KernelLogisticRegression, LandmarkFeatures, LandmarkSVC
 from .registry import get_kernel, list_kernels, register_kernel
+from .ridge import KernelRidge, KernelRidgeCV, LandmarkRidge
 from .rules import KernelRuleClassifier, KernelRuleRegressor
 from .svm import SVC, SVCCV, SVR, SVRCV, NuSVC, NuSVR, OneClassSVM
 
@@ -30,6 +31,8 @@ __all__ = [
     "NuSVC",
     "NuSVR",
     "OneClassSVM",
+    "KernelRidge",
+    "KernelRidgeCV",
     "KernelRuleClassifier",
     "KernelRuleRegressor",
     "KernelCheckError",
@@ -37,6 +40,7 @@ __all__ = [
     "KernelDensity",
     "KernelLogisticRegression",
     "LandmarkFeatures",
+    "LandmarkRidge",
     "LandmarkSVC",
     "PairwiseKernel",
     "RadialKernel",

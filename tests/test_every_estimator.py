@@ -191,9 +191,11 @@ def test_dates_are_labels_and_never_numbers(name, data, unit):
 @pytest.mark.parametrize("name", [name for name in ESTIMATORS if "Rule" not in name])
 def test_one_width_for_lopsided_features_warns(name, data):
     X, y = data
-    make(name).fit(X, y)
+    # By default one ridge model has no width, and the other scales the features itself.
+    params = {"KernelRidge": {"kernel": "rbf"}, "KernelRidgeCV": {"gammas": [0.01]}}.get(name, {})
+    make(name, **params).fit(X, y)
     with pytest.warns(UserWarning, match="Feature 'c' has a spread .* 3 of the other 3"):
-        make(name).fit(pd.DataFrame(X * [1, 1, 1e4, 1], columns=list("abcd")), y)
+        make(name, **params).fit(pd.DataFrame(X * [1, 1, 1e4, 1], columns=list("abcd")), y)
 
 
 @every_estimator
@@ -221,11 +223,8 @@ def test_weights_are_repeats(name, data, rng):
 def test_threads_change_nothing(name, rng):
     X = rng.normal(size=(2500, 5))
     y = (X[:, 0] * X[:, 1] > 0).astype(int)
-    quick = {
-        key: value
-        for key, value in {"tol": 1e-3, "Cs": [1, 10], "gammas": [0.1, 1], "landmarks": 100}.items()
-        if key in make(name).get_params()
-    }
+    quick = {"tol": 1e-3, "alphas": [1, 10], "Cs": [1, 10], "gammas": [0.1, 1], "landmarks": 100}
+    quick = {key: value for key, value in quick.items() if key in make(name).get_params()}
     expected = output(make(name, n_jobs=1, **quick).fit(X, y), X)
     model = pickle.loads(pickle.dumps(make(name, n_jobs=2, **quick).fit(X, y)))
     with ThreadPoolExecutor(4) as pool:
@@ -338,7 +337,7 @@ def test_ctrl_c_stops_every_thread_and_progress_shows(tmp_path):
         density = kernelrules.KernelDensity(verbose=True).fit(X)
         jobs = [lambda: rule.predict(X), lambda: density.score_samples(X)]
         jobs += [lambda: density.set_params(bandwidth="loo").fit(X)] + [
-            lambda name=name: getattr(kernelrules, name)(verbose=True).fit(X, y)
+            lambda name=name: getattr(kernelrules, name)(kernel="rbf", verbose=True).fit(X, y)
             for name in {fitted}
         ]
 

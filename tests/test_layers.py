@@ -29,7 +29,7 @@ LAYERS = [
     "registry",
     "checks _operator _solvers",
     "rules svm landmarks",
-    "density",
+    "density ridge",
     "advice distributed plot testing",
     "__init__",
     "__main__",
@@ -68,7 +68,7 @@ def test_imports_run_downwards_and_make_no_circle():
 def test_no_model_tests_a_kernels_type():
     names = "|".join(name for name in kernelrules.kernels.__all__ if name != "Kernel")
     test = re.compile(rf"(isinstance\(|type\(.*\) (is|in)).*\b({names})\b")
-    packages = [*LAYERS[5].split(), "density", "distributed", "_solvers", "_operator"]
+    packages = [*LAYERS[5].split(), "density", "ridge", "distributed", "_solvers", "_operator"]
     for path in (path for package in packages for path in (ROOT / package).rglob("*.py")):
         assert not test.search(path.read_text("utf-8")), path
 
