@@ -194,7 +194,7 @@ def _scan(path: tuple[str, ...]) -> _Claims:
 
 def _only_claim(name: str) -> tuple[str, metadata.EntryPoint]:
     if name == "precomputed":
-        raise ValueError("kernel='precomputed' is only for the support vector machines.")
+        raise ValueError("kernel='precomputed' is only for the SVMs and KernelRidge.")
     claims = _scan(tuple(sys.path)).get(name, [])
     if len(claims) != 1:
         claims = installed_plugins().get(name, [])

@@ -127,7 +127,6 @@ def fit_both(client, name, arrays, sizes=SIZES, **params):
         {"bandwidth": lambda n, d: 500 / n, "kernel": "tricube", "empty_window": "prior"},
         {"bandwidth": 0.001},
     ],
-    ids=str,
 )
 def test_a_rule_is_the_local_one(client, data, rng, name, params):
     X, signal, weights = data

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from operator import attrgetter
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -13,38 +12,34 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from .._data.memory_guard import check_fits_in_memory, memory_left
+from .._data.memory_guard import memory_left
 from .._data.saving import public_in
 from .._data.typing import Floats
 from .._data.validation import all_or_nothing, callers_level, check_number, check_option
-from .._parallel.shards import LocalShards, Shards
 from .._parallel.threads import single_threaded_blas, thread_count
 from .._solvers.features.classification import LabelledRows, LinearFit, LinearProblem
 from .._solvers.features.hinge import fit_hinge
 from .._solvers.features.newton import fit_logistic
-from ..checks._gate import check_before_use
 from ..kernels._binding import fitted_kernel
-from ..kernels._program import describe
-from ._base import LandmarkEstimator, check_points, landmark_kernel
-from ._basis import Basis, make_basis, make_features, wanted_rank
+from ._base import check_points, landmark_kernel
+from ._basis import Basis, make_basis, make_features
+from ._penalised import SQUARE_MATRICES, PenalisedLandmarks
 from ._rows import SIGMA_RANGE, Rows, weigh_classes
 
 #: C times each class's total weight must be in this range, so that the solvers' squares are finite.
 _WEIGHT_RANGE = 1e-100, 1e100
-#: A fit holds about this many landmarks x landmarks matrices.
-_SQUARE_MATRICES = 8
 
 _Self = TypeVar("_Self", bound="_LandmarkClassifier")
 
 
-class _LandmarkClassifier(ClassifierMixin, LandmarkEstimator):
+class _LandmarkClassifier(ClassifierMixin, PenalisedLandmarks):
     """A score θ₀ + θᵀf(x) for each class, or one for the second of two."""
 
     _solve: ClassVar[Callable[..., LinearFit]]
     #: What the solver compares with ``tol``.
     _error_name: ClassVar[str]
+    _exact = "SVC"
     C: float
-    penalty: str
     class_weight: Any
     tol: float
     max_iter: int
@@ -111,47 +106,6 @@ class _LandmarkClassifier(ClassifierMixin, LandmarkEstimator):
                 f"{_WEIGHT_RANGE[1]:g}, but is from {low:.3g} to {high:.3g}."
             )
 
-    def _check_count(self, n_landmarks: int) -> None:
-        check_fits_in_memory(
-            f"A fit with {n_landmarks:,} landmarks",
-            8 * _SQUARE_MATRICES * n_landmarks**2,
-            "Use a few thousand landmarks, or SVC, which needs no square matrix.",
-        )
-
-    def _place_checked_landmarks(self, shards: Shards) -> None:
-        """Check the kernel as early as possible. Remote rows are represented by the landmarks."""
-        local = isinstance(shards, LocalShards)
-        if local or describe(self.kernel_).is_window:
-            held = shards.collect(attrgetter("X", "positions"))[0] if local else (None, None)
-            self._check_kernel(*held)
-            self._place_landmarks(shards)
-        else:
-            self._place_landmarks(shards)
-            self._check_kernel(self.landmarks_, None)
-
-    def _check_kernel(self, rows: Any, positions: Any) -> None:
-        if self.penalty == "kernel":
-            check_before_use(
-                self.kernel_,
-                "mercer",
-                dim=getattr(self, "n_features_in_", None),
-                policy=self.kernel_check,
-                use=f"{type(self).__name__} with penalty='kernel' (unlike penalty='identity')",
-                X=rows,
-                positions=positions,
-            )
-
-    def _warn_of_lost_directions(self, basis: Basis, total_weight: float) -> None:
-        rank = len(basis.places)
-        if rank < (wanted := wanted_rank(basis, self.landmarks_, total_weight)):
-            warnings.warn(
-                f"The values of {self.kernel_!r} resolve only {rank} of the landmarks' {wanted} "
-                "directions, so the model ignores the rest. Centre and scale the features, for "
-                "example with StandardScaler.",
-                ConvergenceWarning,
-                stacklevel=callers_level(),
-            )
-
     def _warn_unless_converged(self, fit: LinearFit) -> None:
         if fit.error <= self.tol:
             return
@@ -180,7 +134,7 @@ def _label(rows: Rows, basis: Basis, classes: NDArray[Any], factors: Floats) -> 
         kept = np.flatnonzero(weights)
         X, labels, weights = X[kept], labels[kept], weights[kept]
     # Half of what is spare, since the solver's numbers for each row and its threads need room too.
-    spare = memory_left() - 8 * _SQUARE_MATRICES * basis.width**2
+    spare = memory_left() - 8 * SQUARE_MATRICES * basis.width**2
     features = make_features(X, basis, rows.n_threads, min(rows.kept_bytes, spare / 2))
     return LabelledRows(features, labels, weights)
 

@@ -36,13 +36,14 @@ class PenalisedLandmarks(LandmarkEstimator):
         """Check the kernel as early as possible. Remote rows are represented by the landmarks."""
         local = isinstance(shards, LocalShards)
         if local or describe(self.kernel_).is_window:
-            self._check_kernel(shards.collect(attrgetter("X"))[0] if local else None)
+            held = shards.collect(attrgetter("X", "positions"))[0] if local else (None, None)
+            self._check_kernel(*held)
             self._place_landmarks(shards)
         else:
             self._place_landmarks(shards)
-            self._check_kernel(self.landmarks_)
+            self._check_kernel(self.landmarks_, None)
 
-    def _check_kernel(self, rows: Any) -> None:
+    def _check_kernel(self, rows: Any, positions: Any) -> None:
         if self.penalty == "kernel":
             check_before_use(
                 self.kernel_,
@@ -51,6 +52,7 @@ class PenalisedLandmarks(LandmarkEstimator):
                 policy=self.kernel_check,
                 use=f"{type(self).__name__} with penalty='kernel' (unlike penalty='identity')",
                 X=rows,
+                positions=positions,
             )
 
     def _warn_of_lost_directions(self, basis: Basis, total_weight: float) -> None:

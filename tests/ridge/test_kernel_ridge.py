@@ -72,7 +72,6 @@ def of_two_rows(x, y, width=1.0):
         {"kernel": "additive_chi2"},
         {"kernel": of_two_rows, "kernel_params": {"width": 3}},
     ],
-    ids=str,
 )
 def test_as_scikit_learn(rng, params):
     warnings.filterwarnings("ignore", "Singular matrix|KernelRidge needs a Mercer")
