@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -102,7 +103,7 @@ class ExactRidge(RidgeModel, KernelParamsMixin, SavedModel):
                 "A precomputed kernel must be the square matrix of its values between the "
                 f"training rows, but X is {X.shape[0]} x {X.shape[1]}."
             )
-        self.X_fit_ = dense(X) if given else X.copy()
+        self.X_fit_ = dense(X) if given and sparse.issparse(X) else X.copy()
         self._flat, self._y = y.ndim == 1, y.reshape(len(y), -1)
         return Merged(self.X_fit_, self._y, self._weights)
 

@@ -136,3 +136,12 @@ def test_error_bars_are_not_stored_and_do_not_outlive_a_fit(rng, make):
     assert_array_equal((loaded.predict(X, True), loaded.predict_interval(X)), bars)
     model.fit(X, 3 * y)
     assert_allclose((model.predict(X, True), model.predict_interval(X)), 3 * np.array(bars))
+
+
+def test_intervals_outlive_a_change_to_the_callers_precomputed_matrix(rng):
+    X, y = waves(rng, 40)
+    K = gaussian(X, X, 0.5)
+    queries, expected = K[:3].copy(), KernelRidge(kernel="rbf", gamma=0.5).fit(X, y)
+    model = KernelRidge(kernel="precomputed").fit(K, y)
+    K *= 0.1
+    assert_allclose(model.predict_interval(queries), expected.predict_interval(X[:3]))
