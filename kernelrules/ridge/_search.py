@@ -11,24 +11,29 @@ from numpy.typing import ArrayLike
 from scipy.stats import rankdata
 
 from .._data.saving import public_in
+from .._data.sparsity import dense
 from .._data.spread import spread
 from .._data.typing import Floats
 from .._data.validation import all_or_nothing, check_number
 from .._parallel.shards import map_blocks
 from .._parallel.threads import single_threaded_blas, thread_count
+from .._solvers.least_squares.dual import FACTOR_BYTES
 from .._solvers.least_squares.factors import Indefinite
-from .._solvers.least_squares.left_out import MOST_EIGENVECTORS, Spectrum
+from .._solvers.least_squares.left_out import MOST_EIGENVECTORS, FeatureSpectrum, Spectrum
 from ..svm._base import check_flag
 from ..svm._scale import Scale
 from ._base import check_alpha
 from ._errors import EXACT_ROWS
 from ._exact import ExactRidge
+from ._finite import linear_basis
 from ._problem import Merged, WeightedGram
 from ._widths import TUNING_ROWS, tune_widths
 
 #: The default grids, as (first, last, count). alpha's multiplies the weighted Gram matrix's trace,
 #: and starts where rounding still allows the default tol. gamma's multiplies 1 / total variance.
 _ALPHA_GRID, _GAMMA_GRID = (1e-10, 1.0, 31), (2.0**-8, 2.0**6, 8)
+#: A linear kernel's alphas start at this share of the least feature's scatter, which it spares.
+_UNSHRUNK = 1e-4
 #: A default grid of gammas grows while its best is its narrowest, by at most this many values.
 _MOST_EXTENSIONS = 8
 #: The share of the error that a step of the grid must save to be worth another.
@@ -77,7 +82,7 @@ class KernelRidgeCV(ExactRidge):
     ----------
     alphas : array-like or int, default=None
         The values of alpha to try, or how many to space from 1e-10 to 1 times Σ wᵢ·k(xᵢ, xᵢ).
-        None means 31.
+        None means 31. With the linear kernel they span the features' sums of squares instead.
     gammas : array-like or int, default=None
         The values of gamma to try, on the features as they are. With None or a count, each feature
         is measured in its own standard deviation, and gamma goes from 2⁻⁸ to 2⁶ over their number.
@@ -245,6 +250,16 @@ class KernelRidgeCV(ExactRidge):
 
     def _spectrum(self, gram: WeightedGram) -> tuple[Floats, Spectrum]:
         alphas, relative = _read_grid("alphas", self.alphas, _ALPHA_GRID)
+        X = gram.operator.rows
+        if linear_basis(gram) is not None and 8 * np.prod(X.shape) <= FACTOR_BYTES:
+            Z = dense(X)
+            if self._free:  # The intercept takes any offset. A constant column becomes exactly 0.
+                Z = Z - Z[0]
+                Z -= np.average(Z, axis=0, weights=gram.weights)
+            if relative and (scatters := gram.weights @ Z**2).any():
+                least = min(alphas[0] * scatters.sum(), _UNSHRUNK * scatters[scatters > 0].min())
+                alphas = np.geomspace(least, scatters.sum(), len(alphas))
+            return alphas, FeatureSpectrum(gram.roots[:, None] * Z, gram.roots)
         alphas = alphas * (abs(gram.diagonal).sum() or 1) if relative else alphas
         try:
             return alphas, Spectrum(gram, alphas.min())

@@ -125,3 +125,30 @@ def test_a_kernel_without_a_width(rng, kernel):
 def test_a_bad_grid_is_named(rng, params):
     with pytest.raises(ValueError, match=next(iter(params))):
         KernelRidgeCV(**params).fit(*waves(rng, 10))
+
+
+@pytest.mark.parametrize(
+    ("units", "offsets"), [([1, 1, 1], [0, 0, 1.7e9]), ([1e-3, 1, 1e6], [5, 0, 0])]
+)
+def test_a_linear_search_sees_small_features_beside_large_ones(rng, units, offsets):
+    X, weights = rng.normal(size=(60, 3)), rng.uniform(0.2, 1, 60)
+    y = X @ [2, -1, 0.5] + rng.normal(0, 0.1, 60)
+    X = X * units + offsets
+    model = KernelRidgeCV(kernel="linear").fit(X, y, weights)
+    assert model.best_score_ > -0.02
+    assert_allclose(model.cv_results_["mean_test_score"].max(), model.best_score_, rtol=1e-5)
+    weights[0] = 0
+    without = KernelRidge(model.alpha_, fit_intercept=True).fit(X, y, weights)
+    assert_allclose(model.loo_predictions_[0], without.predict(X[:1]), atol=1e-5)
+
+
+@pytest.mark.parametrize("free", [False, True])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_every_linear_score_is_that_of_leaving_rows_out(rng, free, form):
+    X, y, weights = rng.normal(2, 1, (30, 4)), rng.normal(size=30), rng.uniform(0.2, 3, 30)
+    X[:, 2], X[:, 3] = 3, X[:, 0]
+    model = KernelRidgeCV([1e-3, 1, 50], kernel="linear", fit_intercept=free)
+    scores = model.fit(form(X), y, weights).cv_results_["mean_test_score"]
+    for alpha, score in zip(model.alphas, scores, strict=True):
+        expected = left_out(X @ X.T, y, alpha, weights, free)
+        assert_allclose(-score, np.average((y - expected) ** 2, weights=weights))

@@ -54,7 +54,7 @@ class Spectrum:
 
     def __init__(self, gram: Gram, least_alpha: float) -> None:
         n, factor = len(gram.roots), None
-        self._gram, self._left = gram, 0.0
+        self._roots, self._left, self._floor = gram.roots, 0.0, shifts(gram.diagonal, 0).mean()
         may_hold, trace = n <= MOST_EIGENVECTORS, _NEGLIGIBLE * least_alpha
         # Past 0.6 of the rows, the factor and its eigenvectors cost as much as those of the whole.
         most = int(0.6 * n) if may_hold else min(MOST_EIGENVECTORS, FACTOR_BYTES // (8 * n) + 1)
@@ -80,13 +80,23 @@ class Spectrum:
 
     def left_out(self, y: Floats, alphas: Floats, fit_intercept: bool) -> Iterator[LeftOut]:
         """For each alpha."""
-        rows, base, gram = self._rows, float(not self.is_whole), self._gram
-        alphas = np.maximum(alphas, shifts(gram.diagonal, 0).mean())[:, None] + self._left
+        rows, base, roots = self._rows, float(not self.is_whole), self._roots
+        alphas = np.maximum(alphas, self._floor)[:, None] + self._left
         gains = (alphas if self.is_whole else -1) / (self._values + alphas)
         slacks = np.hstack([gains @ rows[:, part] ** 2 for part in strips(len(y))])
-        vectors = right_sides(gram.roots, y, fit_intercept)
+        vectors = right_sides(roots, y, fit_intercept)
         inner = rows @ vectors
         for gain, slack in zip(gains, slacks, strict=True):
             checkpoint()
             images = base * vectors + ((gain * inner.T) @ rows).T
-            yield left_out(images, base + slack, gram.roots, fit_intercept)
+            yield left_out(images, base + slack, roots, fit_intercept)
+
+
+class FeatureSpectrum(Spectrum):
+    """That of B = Z·Zᵀ, from Z itself: B would round away all features but the largest."""
+
+    def __init__(self, Z: Floats, roots: Floats) -> None:
+        self._roots, self._left, self._floor, self.is_whole = roots, 0.0, 0.0, False
+        vectors, singular, _ = np.linalg.svd(Z, full_matrices=False)
+        vectors *= singular
+        self._values, self._rows = singular**2, vectors.T
