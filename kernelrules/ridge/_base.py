@@ -34,6 +34,9 @@ _BLOCK_VALUES, _BLOCK_QUERIES = 2**21, (32, 256)
 
 Errors = DualErrors | FeatureErrors
 
+#: Below this, the square of a small residual underflows.
+_SMALLEST_TARGETS = 1e-140
+
 
 def check_alpha(alpha: Any, n_targets: int | None = None) -> Floats:
     """One alpha, or one for each target."""
@@ -74,6 +77,11 @@ def read_data(
         X = rows
         del estimator.n_features_in_
     targets = dense(check_rows(y if sparse.issparse(y) else y.reshape(len(y), -1), name="y"))
+    if reset and 0 < (size := abs(targets).max()) < _SMALLEST_TARGETS:
+        raise ValueError(
+            f"No target is larger than {size:.3g}, and squared errors need at least "
+            f"{_SMALLEST_TARGETS:g}. Rescale y."
+        )
     return X, targets.reshape(y.shape).copy(), check_sample_weight(sample_weight, count_rows(X))
 
 

@@ -152,3 +152,8 @@ def test_every_linear_score_is_that_of_leaving_rows_out(rng, free, form):
     for alpha, score in zip(model.alphas, scores, strict=True):
         expected = left_out(X @ X.T, y, alpha, weights, free)
         assert_allclose(-score, np.average((y - expected) ** 2, weights=weights))
+
+
+def test_targets_whose_squares_underflow_are_refused(rng):
+    with pytest.raises(ValueError, match="Rescale y"):
+        KernelRidgeCV().fit(rng.normal(size=(30, 2)), 1e-170 * rng.normal(size=30))
