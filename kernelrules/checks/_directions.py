@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._data.typing import Floats
+from ._expense import special_calls
 from ._ray import Ray, window_at
 from ._reports import CheckReport
 
@@ -66,6 +67,11 @@ class RaySet:
     def worst_noise(self) -> float:
         """The largest rounding error on any ray. Each coordinate of a point may be a small one."""
         return max(ray.noise_beyond(0) * ray.height for ray, _ in self.distinct) / self.height
+
+    @cached_property
+    def special_calls(self) -> float:
+        """The values of special functions that go into one value of K."""
+        return special_calls(self.kernel, self.cloud[:64])
 
     def searched(self) -> str:
         """What the survey covered, for a report."""

@@ -29,8 +29,16 @@ class _Order(NamedTuple):
     doubt: float
 
 
-def too_sharp(ray: Ray, dim: int, *, taxicab: bool = False) -> str | None:
-    """The orders in words, if they rule out Mercer's condition in this dimension.
+class SharpEdge(NamedTuple):
+    """An edge like (radius - r)^power, and in words why it is too sharp."""
+
+    radius: float
+    power: float
+    evidence: str
+
+
+def too_sharp(ray: Ray, dim: int, *, taxicab: bool = False) -> SharpEdge | None:
+    """An edge whose order rules out Mercer's condition in this dimension.
 
     With ``taxicab`` K is a function of ‖u‖₁. Its flat faces ripple like ω^-(ν + 1) along a
     diagonal, where the first whole power of r to add anything is r^d (Berens and Xu).
@@ -43,11 +51,12 @@ def too_sharp(ray: Ray, dim: int, *, taxicab: bool = False) -> str | None:
         needed = (dim if alpha.is_integer() else min(alpha, dim)) + dim - 1
     for edge, (nu, doubt) in edges:
         if nu + doubt + _MARGIN < needed:
-            return (
+            evidence = (
                 f"It has an edge like ({edge:.4g} - r)^{nu:.6g} and a term r^{alpha:.6g} at the "
                 f"origin, where a Mercer kernel {'of r = ‖u‖₁ ' * taxicab}in dimension {dim} "
                 f"needs an edge with a power of at least {needed:.6g}."
             )
+            return SharpEdge(edge, nu, evidence)
     return None
 
 

@@ -56,9 +56,18 @@ class _Rule(NamedTuple):
     doubt: Floats
 
 
-def _cover(dim: int) -> float:
+def cover(dim: int) -> float:
     """Beyond this many of its widths, a Gaussian has ended the integrand."""
     return float(np.sqrt(dim / 2) + 6.5)
+
+
+def natural_reach(ray: Ray, dim: int) -> float | None:
+    """The reach of an integral without damping, if the integrand dies away by itself."""
+    mass = np.log(np.abs(ray.f)) + dim * np.log(ray.r)
+    last = np.flatnonzero(mass >= mass.max() - 40)[-1]
+    if last + 1 == len(ray.r) or ray.r[last] > 1e3 * max(ray.widths):
+        return None
+    return float(ray.r[last + 1])
 
 
 def _even(panels: int) -> Floats:
@@ -69,7 +78,7 @@ def _nodes(edges: Floats) -> Floats:
     return np.ravel(edges[:-1, None] + np.diff(edges)[:, None] * (_NODES + 1) / 2)
 
 
-def _is_accurate(ray: Ray) -> bool:
+def is_accurate(ray: Ray) -> bool:
     """Whether small values have small errors. A profile that cancels never gets this fine."""
     size = np.where(ray.f != 0, np.abs(ray.f) / ray.height, np.inf)
     at = size.argmin()
@@ -81,7 +90,7 @@ def _rule(ray: Ray, reach: float, edges: Floats) -> _Rule:
     """A rule for smooth g on fixed nodes. The panels are split wherever K has a kink or a jump."""
     panels, lengths = len(edges) - 1, np.diff(edges)[:, None]
     weights, doubt = np.zeros((panels, _ORDER)), np.zeros(panels)
-    accurate = _is_accurate(ray)
+    accurate = is_accurate(ray)
     owner: Indices = np.arange(panels)
     centre, half = np.zeros(panels), 1.0  # Of each piece, within its panel's [-1, 1].
     for depth in range(44):
@@ -158,13 +167,14 @@ class Transforms:
 
     def dip(self, dim: int, *, thorough: bool) -> Dip | None:
         """A frequency at which the transform in this dimension is negative beyond doubt."""
-        cover = _cover(dim)
-        whole, damped = self._whole(dim), [(reach, cover) for reach in self._reaches]
+        end, steepness = natural_reach(self._ray, dim), cover(dim)
+        whole = [(end, 0.0)] if end else []
+        damped = [(reach, steepness) for reach in self._reaches]
         low, *high = _BANDS
         trials = [(*integral, low) for integral in whole + damped]
         if thorough and dim <= 13:
             # Each width has its own ripple, which only a Gaussian far wider than it leaves whole.
-            wide = [(reach, cover) for reach in self._reaches if reach in self._wide]
+            wide = [(reach, steepness) for reach in self._reaches if reach in self._wide]
             trials += [(*integral, band) for band in high for integral in whole + wide]
         found = next(filter(None, (self._dip(dim, *trial) for trial in trials)), None)
         return found or self._dip_at_zero(dim)
@@ -195,13 +205,13 @@ class Transforms:
         dips = []
         for reach in end * 0.5 ** np.arange(np.log2(end / max(self._ray.widths)))[::-1]:
             x = np.minimum(rule.x * end / reach, 2)
-            factor = (x < 1) * x ** (dim - 1) * np.exp(-((_cover(dim) * x) ** 2)) * end / reach
+            factor = (x < 1) * x ** (dim - 1) * np.exp(-((cover(dim) * x) ** 2)) * end / reach
             if (value := factor @ rule.weights) < -4 * (factor @ rule.doubt):
                 dips.append((value / (factor @ np.abs(rule.weights)), reach, value))
         # The narrowest Gaussian that shows most of the dip is the easiest to confirm.
         for share, reach, value in dips:
             if share < 0.7 * min(dips)[0]:
-                dip = Dip(0.0, float(reach / _cover(dim)))
+                dip = Dip(0.0, float(reach / cover(dim)))
                 return self._confirmed(dip, dim, reach, self._growing(reach), value)
         return None
 
@@ -216,15 +226,6 @@ class Transforms:
         """The edges of panels that grow with the radius, from well inside the kernel's width."""
         count = int(8 * np.log(1e2 * reach / min(self._ray.widths)))
         return np.append(0, np.exp(np.arange(-count, 1) / 8))
-
-    def _whole(self, dim: int) -> list[tuple[float, float]]:
-        """The reach of an integral without damping, if the integrand dies away by itself."""
-        ray = self._ray
-        mass = np.log(np.abs(ray.f)) + dim * np.log(ray.r)
-        last = np.flatnonzero(mass >= mass.max() - 40)[-1]
-        if last + 1 == len(ray.r) or ray.r[last] > 1e3 * max(ray.widths):
-            return []
-        return [(float(ray.r[last + 1]), 0.0)]
 
     def _confirmed(
         self, dip: Dip, dim: int, reach: float, edges: Floats, value: float

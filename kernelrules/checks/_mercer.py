@@ -122,6 +122,7 @@ def _tests_of_a_window(star: RaySet, thorough: bool) -> Iterator[CheckReport | N
         )
         yield CheckReport("undecided", reason)
     searched = "; lattices on those lines and in slices through the origin"
+    searched += ", fewer than usual since K calls special functions" * bool(star.special_calls)
     yield CheckReport("passed", NONE_FOUND, searched=searched)
 
 
@@ -194,5 +195,5 @@ def _as_norm(star: RaySet) -> CheckReport | None:
         )
     # In a plane, the largest coordinate is ‖u‖₁ turned by 45°.
     taxicab = abs(p - 1) < _ORDER_ERROR or p > 1 / _ORDER_ERROR
-    orders = taxicab and too_sharp(star.axes[0], dim, taxicab=True)
-    return unwitnessed(orders) if orders else None
+    edge = taxicab and too_sharp(star.axes[0], dim, taxicab=True)
+    return unwitnessed(edge.evidence) if edge else None

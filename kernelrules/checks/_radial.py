@@ -12,6 +12,7 @@ from ._lattice import Lattices, Violation
 from ._mixtures import looks_like_a_gaussian_mixture
 from ._ray import Ray, peaks
 from ._reports import CheckReport, MercerWitness, embed, not_finite, not_positive
+from ._ripple import trough
 
 #: A kernel refuted in one dimension is refuted in all higher ones, and most clearly in a low one.
 _LADDER = (3, 5, 8, 13, 24, 48)
@@ -166,8 +167,10 @@ def by_fourier(ray: Ray, dim: int | None) -> CheckReport:
         step = max(dips, key=lambda step: (step > 2, dips[step].depth))
         return negative_transform(step, dips[step].frequency, dips[step].damping)
     searched = f"; points on a line; Fourier transforms in dimensions {[low, *ladder]}"
-    if dim is not None and (orders := too_sharp(ray, dim)):
-        return replace(unwitnessed(orders), searched=searched)
+    if dim is not None and (edge := too_sharp(ray, dim)):
+        if dim == top and (dip := trough(ray, dim, edge.radius, edge.power)):
+            return negative_transform(dim, dip.frequency, dip.damping)
+        return replace(unwitnessed(edge.evidence), searched=searched)
     if dim == top:
         reason = f"{NONE_FOUND} Its Fourier transform was nowhere negative."
         return CheckReport("passed", reason, searched=searched)

@@ -22,6 +22,8 @@ _LARGEST = {2: 64, 3: 16, 4: 8, 5: 5}
 _OVERSIZED = {2: 256, 3: 40}
 #: About this many coordinates go into each kind of lattice.
 _BUDGET = 2e7
+#: A special function counts as this many coordinates: a sum of five gets a quarter of the values.
+_SPECIAL = 10
 #: A lattice this many widths across sees only how K leaves the origin, at any smaller size too.
 _FINE = 0.05
 #: Wider lattices, in widths: they resolve ever lower frequencies.
@@ -107,7 +109,7 @@ def _basis(spanning: Sequence[Ray]) -> Floats:
 
 def _cost(star: RaySet, size: int, side: int) -> float:
     """The coordinates in half of a lattice's offsets. A value's own handling costs about 12."""
-    return float((2 * side - 1) ** size / 2 * (star.dim + 12))
+    return float((2 * side - 1) ** size / 2 * (star.dim + 12 + _SPECIAL * star.special_calls))
 
 
 def _waves(
