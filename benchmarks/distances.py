@@ -77,7 +77,7 @@ def _cases(data: Path | None) -> Iterator[Case]:
         (counts, partial(_counts, data, None, False), "manhattan", 6.0, "brute"),
         ("globe", partial(_globe, 300_000), "haversine", 0.03, "ball_tree"),
     ]:
-        shared = {"metric": metric, "outlier_label": load().y[0]}
+        shared = {"metric": metric, "outlier_label": "most_frequent"}
         model = KernelRuleClassifier(kernel="uniform", bandwidth=h, **shared)
         neighbours = RadiusNeighborsClassifier(h, algorithm=algorithm, n_jobs=-1, **shared)
         yield f"{label}, {metric}", load, model, algorithm, partial(_predict, neighbours)

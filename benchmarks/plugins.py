@@ -98,7 +98,8 @@ def _svms(workload: Workload) -> tuple[list[Row], list[Row]]:
     """The plugins and the composites. Epanechnikov's kernel is not Mercer, so no SVM takes it."""
     split, plugins, composites = workload.load(), [], []
     model = partial(SVC, cache_size=1000, **workload.parameters)
-    built_in = {part: _time(model(kernel=part), split) for part in (_GAUSSIAN, _MATERN, _LINEAR)}
+    built_in = {part: _time(model(kernel=part), split) for part in (_GAUSSIAN, _MATERN)}
+    built_in[_LINEAR] = _time(model(kernel=_LINEAR, gamma="scale"), split)
     for part in _GAUSSIAN, _MATERN:
         label = f"{workload.name}, SVC, {_PLUGINS[part]}"
         seconds, ours = _time(model(kernel=_PLUGINS[part]), split)

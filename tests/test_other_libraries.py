@@ -42,7 +42,7 @@ def make(cls, **params):
 
 
 def output(model, X):
-    names = ["decision_function", "predict_proba", "transform", "predict"]
+    names = ["decision_function", "predict_proba", "transform", "predict", "score_samples"]
     return next(getattr(model, name) for name in names if hasattr(model, name))(X)
 
 
@@ -183,7 +183,7 @@ class Matches(kernels.PairwiseKernel):
         return np.array([[sum(a == b for a, b in zip(x, y, strict=True)) for y in Y] for x in X])
 
 
-@pytest.mark.parametrize("cls", [cls for cls in ESTIMATORS if "Rule" not in cls.__name__])
+@pytest.mark.parametrize("cls", [cls for cls in ESTIMATORS if "metric" not in cls().get_params()])
 def test_a_table_under_a_pairwise_kernel(cls, table, data):
     X, y = data
     for rows in X, X > 0:

@@ -91,7 +91,7 @@ class KernelRidgeCV(ExactRidge):
     kernel : str, Kernel or callable, default="rbf"
     per_feature : bool, default=False
         From the grid's best point, go on to tune each feature's gamma by the likelihood, on up to
-        1,200 rows. Leave-one-out then chooses alpha, and keeps the grid's point if that is better.
+        1,200 rows. Leave-one-out then chooses alpha, from half the likeliest one upwards.
     fit_intercept : bool, default=True
     tol : float, default=1e-6
         Of the last fit. It is looser than `KernelRidge`'s, since the best alpha may be tiny.
@@ -223,7 +223,7 @@ class KernelRidgeCV(ExactRidge):
         variances[variances == 0] = variances.max() or 1
         return variances.mean() / variances / len(variances)
 
-    def _try(self, rows: Merged, gammas: Any) -> list[_Trial]:
+    def _try(self, rows: Merged, gammas: Any, least_alpha: float = 0.0) -> list[_Trial]:
         """Small decompositions run side by side. A large one takes all threads, and the memory."""
         side_by_side = len(rows.y) <= MOST_EIGENVECTORS
         shares, importance = rows.own_weights / rows.own_weights.sum(), self._importance()
@@ -233,6 +233,7 @@ class KernelRidgeCV(ExactRidge):
             if side_by_side:
                 gram.progress = None
             alphas, spectrum = self._spectrum(gram)
+            alphas = alphas[alphas >= min(least_alpha, alphas.max())]
             errors, best = np.full(len(alphas), np.inf), np.full_like(rows.deviations, np.nan)
             for place, fit in enumerate(spectrum.left_out(rows.y, alphas, self._free)):
                 residuals = rows.left_out_residuals(fit)
@@ -309,9 +310,10 @@ class KernelRidgeCV(ExactRidge):
             sample, multiples = Merged(self.X_fit_, self._y, weights), _ON_ALL_ROWS
         gram = self._gram(sample, *self._at(gammas), "widths")
         limits = start.alphas.min(), start.alphas.max()
-        widths = tune_widths(gram, sample.y, start.alpha, limits, self._free)
-        trials = self._try(rows, [multiple / widths**2 for multiple in multiples])
-        return min([start._replace(gamma=gammas), *trials], key=lambda trial: trial.error)
+        widths, alpha = tune_widths(gram, sample.y, start.alpha, limits, self._free)
+        # A far smaller alpha gains little on rows left out, and runs wild beyond the data.
+        trials = self._try(rows, [multiple / widths**2 for multiple in multiples], alpha / 2)
+        return min(trials, key=lambda trial: trial.error)
 
     def _set_left_out(self, rows: Merged, best: _Trial) -> None:
         residuals = best.residuals

@@ -20,6 +20,9 @@ _RANGE = (-5.0, 8.0)
 #: A prior on the logarithm of each width, with a standard deviation of 2 about its start. It keeps
 #: many features on few rows from fitting the noise.
 _PRIOR = 1 / 2**2
+#: The likelihood often has two peaks: a trend of great height, and a local fit with more noise. So
+#: there is a second start, with these logarithms added to alpha and to the widths.
+_STARTS = (0.0, 0.0), (4.0, -1.5)
 #: The descent ends when a step gains less than this share of the gain so far, or after these many.
 _SETTLED, _MOST_STEPS = 1e-3, 40
 #: For central differences in a logarithm: they then err by about 1e-9, and round by 1e-12.
@@ -32,11 +35,11 @@ def tune_widths(
     alpha: float,
     alpha_range: tuple[float, float],
     fit_intercept: bool,
-) -> Floats:
-    """The bandwidths, from the operator's. alpha moves with them, within its range."""
+) -> tuple[Floats, float]:
+    """The bandwidths, from the operator's, and alpha, which moves with them within its range."""
     start = gram.operator.bandwidth * np.ones(gram.operator.rows.shape[1])
     if not (varies := np.ptp(y, axis=0) > 0).any():
-        return start
+        return start, alpha
     deviance = Deviance(gram, y[:, varies], fit_intercept)
 
     def objective(logs: Floats) -> tuple[float, Floats]:
@@ -50,20 +53,26 @@ def tune_widths(
     try:
         first = deviance(start, alpha)[0]
         with progress_bar(gram.progress, unit="step") as bar:
-            found = optimize.minimize(
-                objective,
-                np.zeros(len(start) + 1),
-                jac=True,
-                method="L-BFGS-B",
-                bounds=[np.log(alpha_range) - np.log(alpha), *[_RANGE] * len(start)],
-                options={"ftol": _SETTLED, "maxfun": _MOST_STEPS},
-            )
+            bounds = np.array([np.log(alpha_range) - np.log(alpha), *[_RANGE] * len(start)])
+            options = {"ftol": _SETTLED, "maxfun": _MOST_STEPS}
+            ends = [
+                optimize.minimize(
+                    objective,
+                    np.clip(np.r_[noise, np.full(len(start), width)], *bounds.T),
+                    jac=True,
+                    method="L-BFGS-B",
+                    bounds=bounds,
+                    options=options,
+                )
+                for noise, width in _STARTS
+            ]
     except Indefinite:
         raise ValueError(
             "per_feature=True needs a Mercer kernel, and the Gram matrix of "
             f"{gram.operator.program.kernel!r} has a negative eigenvalue."
         ) from None
-    return start * np.exp(found.x[1:])
+    factors = np.exp(min(ends, key=lambda end: end.fun).x)
+    return start * factors[1:], alpha * factors[0]
 
 
 class Deviance:

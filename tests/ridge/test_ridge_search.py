@@ -157,3 +157,9 @@ def test_every_linear_score_is_that_of_leaving_rows_out(rng, free, form):
 def test_targets_whose_squares_underflow_are_refused(rng):
     with pytest.raises(ValueError, match="Rescale y"):
         KernelRidgeCV().fit(rng.normal(size=(30, 2)), 1e-170 * rng.normal(size=30))
+
+
+def test_per_feature_keeps_alpha_near_the_likeliest(rng, monkeypatch):
+    X = rng.normal(size=(80, 2))
+    monkeypatch.setattr("kernelrules.ridge._search.tune_widths", lambda *_: (np.ones(2), 0.2))
+    assert KernelRidgeCV(per_feature=True).fit(X, X[:, 0]).alpha_ >= 0.1
