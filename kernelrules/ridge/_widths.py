@@ -3,9 +3,12 @@
 The leave-one-out error is ruled by a few rows of high leverage, and many widths overfit it.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy import linalg, optimize, sparse
 
+from .._data.spread import spread
 from .._data.typing import Floats
 from .._operator.operator import KernelOperator
 from .._parallel.threads import checkpoint, progress_bar
@@ -21,8 +24,8 @@ _RANGE = (-5.0, 8.0)
 #: many features on few rows from fitting the noise.
 _PRIOR = 1 / 2**2
 #: The likelihood often has two peaks: a trend of great height, and a local fit with more noise. So
-#: there is a second start, with these logarithms added to alpha and to the widths.
-_STARTS = (0.0, 0.0), (4.0, -1.5)
+#: there is a second start, at this many standard deviations, with this share of noise.
+_LOCAL_WIDTH, _LOCAL_NOISE = 2.0, 0.01
 #: The descent ends when a step gains less than this share of the gain so far, or after these many.
 _SETTLED, _MOST_STEPS = 1e-3, 40
 #: For central differences in a logarithm: they then err by about 1e-9, and round by 1e-12.
@@ -40,39 +43,41 @@ def tune_widths(
     start = gram.operator.bandwidth * np.ones(gram.operator.rows.shape[1])
     if not (varies := np.ptp(y, axis=0) > 0).any():
         return start, alpha
-    deviance = Deviance(gram, y[:, varies], fit_intercept)
+    deviance, program = Deviance(gram, y[:, varies], fit_intercept), gram.operator.program
 
-    def objective(logs: Floats) -> tuple[float, Floats]:
-        value, slopes = deviance(start * np.exp(logs[1:]), alpha * np.exp(logs[0]))
+    def objective(logs: Floats, origin: Floats) -> tuple[float, Floats]:
+        value, slopes = deviance(np.exp(logs[1:]), np.exp(logs[0]))
         bar.update()
-        moved = np.r_[0, logs[1:]]
+        moved = np.r_[0, (logs - origin)[1:]]
         value, slopes = value - first + _PRIOR * moved @ moved, slopes + 2 * _PRIOR * moved
         return value / unit, slopes / unit
 
+    def descend(alpha: float, widths: Floats) -> Any:
+        origin = np.log(np.r_[np.clip(alpha, *alpha_range), widths])
+        return optimize.minimize(
+            objective,
+            origin,
+            args=(origin,),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=[np.log(alpha_range), *(origin[1:, None] + _RANGE)],
+            options={"ftol": _SETTLED, "maxfun": _MOST_STEPS},
+        )
+
     unit = np.sqrt(len(y))  # so that the first step, which is the slope itself, is of order 1
+    spreads = spread(gram.operator.rows, gram.roots**2)
+    local = np.where(spreads > 0, spreads * _LOCAL_WIDTH / program.natural_width(len(start)), start)
     try:
         first = deviance(start, alpha)[0]
         with progress_bar(gram.progress, unit="step") as bar:
-            bounds = np.array([np.log(alpha_range) - np.log(alpha), *[_RANGE] * len(start)])
-            options = {"ftol": _SETTLED, "maxfun": _MOST_STEPS}
-            ends = [
-                optimize.minimize(
-                    objective,
-                    np.clip(np.r_[noise, np.full(len(start), width)], *bounds.T),
-                    jac=True,
-                    method="L-BFGS-B",
-                    bounds=bounds,
-                    options=options,
-                )
-                for noise, width in _STARTS
-            ]
+            ends = descend(alpha, start), descend(_LOCAL_NOISE * gram.diagonal.mean(), local)
     except Indefinite:
         raise ValueError(
             "per_feature=True needs a Mercer kernel, and the Gram matrix of "
             f"{gram.operator.program.kernel!r} has a negative eigenvalue."
         ) from None
-    factors = np.exp(min(ends, key=lambda end: end.fun).x)
-    return start * factors[1:], alpha * factors[0]
+    found = np.exp(min(ends, key=lambda end: end.fun).x)
+    return found[1:], found[0]
 
 
 class Deviance:
