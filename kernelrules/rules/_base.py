@@ -40,7 +40,7 @@ from ._votes import Request, Summary, TrainingRows
 from ._wild_cells import has_far_cells, tame_spread
 
 Bandwidth = str | ArrayLike | Callable[[int, int], ArrayLike]
-#: A round of counting: a request's slack and tolerance.
+#: A round of counting: a request's distance error and tolerance.
 Round = tuple[float, float]
 #: Given sums and their doubt, which queries need no further round.
 Settled = Callable[[Floats, Floats], Mask]

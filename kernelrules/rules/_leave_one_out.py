@@ -16,7 +16,7 @@ from ._holdout import Holdout, class_quotas
 from ._votes import Request, TrainingRows
 from ._wild_cells import tame_spread
 
-#: A request's slack and tolerance. A loss is only compared with others, so four digits will do,
+#: A distance error and a tolerance. A loss is only compared with others, so four digits will do,
 #: but a slope needs more, and on few rows they cost little.
 _ROUGH, _FINE, _FEW_ROWS = (0.01, 1e-5), (1e-9, 1e-14), 500
 #: Rows whose nearest neighbours set the scale of the data.

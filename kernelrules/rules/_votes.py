@@ -43,7 +43,7 @@ class Request:
     leave_out: Mask | None = None  #: the queries whose copies among the rows do not vote
     linear: bool = False
     loss_gradient: Floats | None = None
-    #: Add each class's votes so that neither their count nor their order matters. It needs slack 0.
+    #: In an exact round, add each class's votes so that their count and order do not matter.
     compensated: bool = False
     metric: str = "euclidean"
     #: The kernel by whose columns and proportions the nearest rows are found.
