@@ -31,7 +31,8 @@ from ._widths import TUNING_ROWS, tune_widths
 
 #: The default grids, as (first, last, count). alpha's multiplies the weighted Gram matrix's trace,
 #: and starts where rounding still allows the default tol. gamma's multiplies 1 / total variance.
-_ALPHA_GRID, _GAMMA_GRID = (1e-10, 1.0, 31), (2.0**-8, 2.0**6, 8)
+#: A kernel wider than its first acts as a polynomial, which runs wild on a query with a wild cell.
+_ALPHA_GRID, _GAMMA_GRID = (1e-10, 1.0, 31), (2.0**-4, 2.0**6, 6)
 #: A linear kernel's alphas start at this share of the least feature's scatter, which it spares.
 _UNSHRUNK = 1e-4
 #: A default grid of gammas grows while its best is its narrowest, by at most this many values.
@@ -85,8 +86,8 @@ class KernelRidgeCV(ExactRidge):
         None means 31. With the linear kernel they span the features' sums of squares instead.
     gammas : array-like or int, default=None
         The values of gamma to try, on the features as they are. With None or a count, each feature
-        is measured in its own standard deviation, and gamma goes from 2⁻⁸ to 2⁶ over their number.
-        None means 8 values, then more while the narrowest is best, then the best's neighbours at
+        is measured in its own standard deviation, and gamma goes from 2⁻⁴ to 2⁶ over their number.
+        None means 6 values, then more while the narrowest is best, then the best's neighbours at
         half the spacing. A kernel that has no gamma ignores it.
     kernel : str, Kernel or callable, default="rbf"
     per_feature : bool, default=False

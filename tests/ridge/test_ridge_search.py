@@ -163,3 +163,9 @@ def test_per_feature_keeps_alpha_near_the_likeliest(rng, monkeypatch):
     X = rng.normal(size=(80, 2))
     monkeypatch.setattr("kernelrules.ridge._search.tune_widths", lambda *_: (np.ones(2), 0.2))
     assert KernelRidgeCV(per_feature=True).fit(X, X[:, 0]).alpha_ >= 0.1
+
+
+def test_the_default_grid_does_not_extrapolate_like_a_polynomial(rng):
+    X = rng.normal(size=(200, 3))
+    y = X[:, 0] ** 2 + X[:, 1] + rng.normal(0, 0.01, 200)
+    assert abs(KernelRidgeCV().fit(X, y).predict([[0, 0, 60]])[0]) < 5 * np.ptp(y)
