@@ -1,5 +1,6 @@
 """The cross-validated choice of a classifier."""
 
+import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from .._data.saving import public_in
 from .._data.typing import Floats, Indices
-from .._data.validation import class_weights
+from .._data.validation import callers_level, class_weights
 from .._solvers.dual.problem import DualProblem
 from .._solvers.dual.solver import Solver
 from ._base import Frame, check_C
@@ -20,6 +21,8 @@ from ._training import bounds
 from ._voting import VotingSVM
 
 _C_GRID = (-4, 10, 8)
+#: So many rows nearly always show two predicted classes, which spares a pass over all of them.
+_GLANCE = 256
 
 
 class _Fold(NamedTuple):
@@ -159,6 +162,22 @@ class SVCCV(GridSearch, VotingSVM):
     def _refit(self, rows: Rows) -> None:
         labels = rows.targets
         self._fit_pairs(rows.X, labels, rows.kept, rows.kept * self.class_weight_[labels])
+        self._warn_if_one_class(rows)
+
+    def _warn_if_one_class(self, rows: Rows) -> None:
+        used = np.flatnonzero(rows.kept)
+        for part in used[:: 1 + len(used) // _GLANCE], used:
+            if np.ptp(winners := self._winners(rows.X[part])):
+                return
+        share = np.average(rows.targets == winners[0], weights=rows.kept)
+        warnings.warn(
+            f"The best model predicts one class, {self.classes_.tolist()[winners[0]]!r}, for every "
+            f"training row. That class has {share:.0%} of the rows. If the classes are uneven, "
+            "accuracy rewards ignoring the rare ones: use class_weight='balanced' with "
+            "scoring='balanced_accuracy'. Otherwise scale the features, or extend the grid.",
+            UserWarning,
+            stacklevel=callers_level(),
+        )
 
     def _problem(self, pair: Pair, weights: Floats) -> DualProblem:
         return pair.problem(bounds(self.C_, weights))
