@@ -77,11 +77,7 @@ class On(Composite):
         return stretch
 
     def _values(self, method: str, at: Floats) -> Floats:
-        return self._ask(self.kernel, method, at[..., self._places(at.shape[-1])])
-
-    def _matrix(self, X: Any, Y: Any, bandwidth: float | Floats) -> Floats:
-        values: Floats = self.kernel._matrix(*self._handed_down(X, Y, bandwidth))
-        return values
+        return super()._values(method, at[..., self._places(at.shape[-1])])
 
     def __repr__(self) -> str:
         return f"{self._inner_text()}.on({self._listed()!r})"

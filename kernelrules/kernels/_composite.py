@@ -81,8 +81,13 @@ class Composite(Kernel):
         return part._call(method, at, shape=shape, finite=False)
 
     def _values(self, method: str, at: Floats) -> Floats:
-        """The composite's ``profile`` or ``window``."""
-        raise NotImplementedError
+        """The composite's ``profile`` or ``window``, from its parts' at these arguments."""
+        return self._joined(*(self._ask(part, method, at) for part in self._parts()))
+
+    def _matrix(self, X: Any, Y: Any, bandwidth: float | Floats) -> Floats:
+        handed = self._handed_down(X, Y, bandwidth)
+        with np.errstate(all="ignore"):
+            return self._joined(*(part._matrix(*handed) for part in self._parts()))
 
 
 class Scaled(Composite):
@@ -128,16 +133,13 @@ class Scaled(Composite):
         return [term._rescaled(self.width, self.height) for term in self.kernel._terms()]
 
     def _values(self, method: str, at: Floats) -> Floats:
-        return self._joined(self._ask(self.kernel, method, at / np.asarray(self.width)))
+        return super()._values(method, at / np.asarray(self.width))
 
     def _handed_down(self, X: Any, Y: Any, bandwidth: Any) -> tuple[Any, Any, Any]:
         return X, Y, bandwidth * np.asarray(self.width, dtype=np.float64)
 
     def _joined(self, *values: Floats) -> Floats:
         return self.height * values[0]
-
-    def _matrix(self, X: Any, Y: Any, bandwidth: float | Floats) -> Floats:
-        return self._joined(self.kernel._matrix(*self._handed_down(X, Y, bandwidth)))
 
     def __repr__(self) -> str:
         width = np.asarray(self.width).tolist()
@@ -157,13 +159,6 @@ class Pair(Composite):
 
     def _joined(self, *values: Floats) -> Floats:
         return self._join(*values)
-
-    def _values(self, method: str, at: Floats) -> Floats:
-        return self._join(self._ask(self.k1, method, at), self._ask(self.k2, method, at))
-
-    def _matrix(self, X: Any, Y: Any, bandwidth: float | Floats) -> Floats:
-        with np.errstate(all="ignore"):
-            return self._join(self.k1._matrix(X, Y, bandwidth), self.k2._matrix(X, Y, bandwidth))
 
 
 class Sum(Pair):
