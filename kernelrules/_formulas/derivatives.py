@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from .._data.typing import Floats
-from .expression import Expression, Step, evaluate
+from .expression import Expression, Step, evaluate, times
 from .table import tabulate
 
 #: A square root that ends at an edge falls by 1e-8 of its height in the last bit. A jump is more.
@@ -99,7 +99,7 @@ def _forward(expression: Expression, r: Floats) -> tuple[Floats, Floats]:
             return result, np.where(first, *(0.0 if s is None else s for s in slopes[-2:]))
         rules = _DERIVATIVES.get(step.name), _BY_FIRST_OPERAND.get(step.name)
         terms = [
-            _times(rule(*values, result), slope)
+            times(rule(*values, result), slope)
             for rule, slope in zip(rules, slopes[::-1], strict=False)
             if rule and slope is not None
         ]
@@ -108,11 +108,3 @@ def _forward(expression: Expression, r: Floats) -> tuple[Floats, Floats]:
     values, slopes = expression.fold(apply)
     slopes = 0.0 if slopes is None else slopes
     return np.broadcast_to(values, r.shape), np.broadcast_to(slopes, r.shape)
-
-
-def _times(factor: Any, slope: Any) -> Any:
-    """What does not move, or does not matter, adds nothing, even beside an infinity."""
-    product = factor * slope
-    if np.isnan(np.sum(product)):
-        return np.where((factor == 0) | (slope == 0), 0.0, product)
-    return product

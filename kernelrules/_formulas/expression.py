@@ -35,24 +35,40 @@ class Expression(NamedTuple):
 
     def fold(self, apply: Callable[[Step, list[_Value]], _Value]) -> _Value:
         """The result in any arithmetic: ``apply`` gets each step, with its operands' values."""
-        values: list[_Value] = []
-        for step in self.steps:
-            values.append(apply(step, [values[place] for place in step.operands]))
-        return values[-1]
+        return self._each(apply)[-1]
 
-    def __call__(self, r: Floats) -> Floats:
+    def values(self, r: Floats) -> list[Any]:
+        """Every step's value in float64. One that does not depend on r may be a number."""
+
         def apply(step: Step, operands: list[Any]) -> Any:
             if not operands:
                 return r if step.name == "r" else step.constant
             return evaluate(step.name, *operands)
 
         with np.errstate(all="ignore"):
-            return np.broadcast_to(self.fold(apply), r.shape)
+            return self._each(apply)
+
+    def __call__(self, r: Floats) -> Floats:
+        return np.broadcast_to(self.values(r)[-1], r.shape)
+
+    def _each(self, apply: Callable[[Step, list[_Value]], _Value]) -> list[_Value]:
+        values: list[_Value] = []
+        for step in self.steps:
+            values.append(apply(step, [values[place] for place in step.operands]))
+        return values
 
 
 def evaluate(name: str, *operands: Any) -> Floats:
     """One operation in float64."""
     return np.asarray(operation(name)(*operands), dtype=np.float64)
+
+
+def times(factor: Any, slope: Any) -> Any:
+    """A term of the chain rule. A factor of 0 makes it 0, even beside an infinity."""
+    product = factor * slope
+    if np.isnan(np.sum(product)):
+        return np.where((factor == 0) | (slope == 0), 0.0, product)
+    return product
 
 
 class Builder:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special
 
 from .._data.typing import Floats
-from .expression import Expression, Step, evaluate
+from .expression import Expression, Step, evaluate, times
 from .intervals import Interval, accuracy, enclose
 
 #: The discs' radii, in half-widths of the interval. The first disc just holds the interval.
@@ -115,11 +115,6 @@ def _partials(name: str, operands: list[Local], radii: Floats) -> list[Any]:
     return [np.inf] * len(operands)
 
 
-def _times(factor: Any, amount: Any) -> Any:
-    """What does not move, or does not matter, adds nothing."""
-    return np.where((factor == 0) | (amount == 0), 0, factor * amount)
-
-
 def examine(expression: Expression, first: Floats, last: Floats, half: Floats) -> Local:
     """The formula for s from ``first`` to ``last``, all within ``half`` of ``first + half``."""
     r, radii = Interval(np.sqrt(first), np.sqrt(last)), DISCS * half
@@ -133,8 +128,8 @@ def examine(expression: Expression, first: Floats, last: Floats, half: Floats) -
             return Local(values, np.sqrt(first + half), steepest, 2 * accuracy("sqrt") * r.high)
         partials = _partials(step.name, operands, radii)
         pairs = list(zip(partials, operands, strict=True))
-        slopes = sum(_times(partial, operand.slopes) for partial, operand in pairs)
-        noise = sum(_times(np.atleast_2d(partial)[0], operand.noise) for partial, operand in pairs)
+        slopes = sum(times(partial, operand.slopes) for partial, operand in pairs)
+        noise = sum(times(np.atleast_2d(partial)[0], operand.noise) for partial, operand in pairs)
         noise = noise + accuracy(step.name) * values.size
         centre = evaluate(step.name, *(operand.centre for operand in operands))
         fixed = (values.low == values.high) & np.logical_not(values.nan)

@@ -86,7 +86,6 @@ _RULES: dict[str, Callable[..., tuple[Any, Any]]] = {
     "square": lambda a: (1, 2 * a.log),
     "sqrt": lambda a: (np.sqrt(a.sign), a.log / 2),
     "power": _power,
-    "float_power": _power,
     "where": lambda test, a, b: _either(test.value != 0, a, b),
     "maximum": lambda a, b: _either(_subtract(a, b)[0] >= 0, a, b),
     "minimum": lambda a, b: _either(_subtract(a, b)[0] <= 0, a, b),
@@ -106,20 +105,12 @@ _RULES: dict[str, Callable[..., tuple[Any, Any]]] = {
 
 def keeps_its_tail(expression: Expression, r: Floats) -> bool:
     """Whether `log_of` has a rule for each step that underflows or overflows along ``r``."""
-    lossy = []
-
-    def apply(step: Step, operands: list[Any]) -> Any:
-        if not operands:
-            return r if step.name == "r" else step.constant
-        value = evaluate(step.name, *operands)
-        if step.name not in _RULES:
-            size = abs(np.log(abs(value)))
-            lossy.append(((size > _LEAVING) & (size < np.inf)).any())
-        return value
-
-    with np.errstate(all="ignore"):
-        expression.fold(apply)
-    return not any(lossy)
+    for step, value in zip(expression.steps, expression.values(r), strict=True):
+        if step.operands and step.name not in _RULES:
+            size = abs(np.log(abs(value[value != 0])))
+            if ((size > _LEAVING) & (size < np.inf)).any():
+                return False
+    return True
 
 
 def log_of(expression: Expression, r: Floats) -> Floats:

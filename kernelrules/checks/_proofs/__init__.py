@@ -8,12 +8,11 @@ takes the forms apart by `closure`, down to what `transforms` and `compact` know
 from contextlib import suppress
 from fractions import Fraction
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from ..._data.typing import Floats
-from ..._formulas.expression import Expression, Step, evaluate
+from ..._formulas.expression import Expression
 from ..._formulas.tracing import Untraceable
 from ...kernels import RadialKernel
 from ...kernels._reading import read_profile
@@ -123,17 +122,10 @@ def _where_floats_turn(expression: Expression, ray: Ray) -> Floats:
     In real numbers exp(-r) > 0 is always true, and exp(-50·r)^(1/50) never ends.
     """
     r, f = (values[:: ray.density // _COARSE] for values in (ray.r, ray.f))
-    turns = np.zeros(len(r) - 1, dtype=bool)
-
-    def apply(step: Step, operands: list[Any]) -> Any:
-        if not operands:
-            return r if step.name == "r" else step.constant
-        values = np.broadcast_to(evaluate(step.name, *operands), r.shape)
-        turns[:] |= np.diff(values == 0) | np.diff(np.isfinite(values))
-        return values
-
+    steps = np.array([np.broadcast_to(values, r.shape) for values in expression.values(r)])
+    turns = (np.diff(steps == 0) | np.diff(np.isfinite(steps))).any(axis=0)
     rounding = _MOST_ROUNDING * ray.height
-    require((np.abs(expression.fold(apply) - f) <= rounding).all())
+    require((np.abs(steps[-1] - f) <= rounding).all())
     at = np.flatnonzero(turns & (np.abs(np.diff(f)) > rounding))
     return np.union1d(r[at], r[at + 1])
 
