@@ -1,5 +1,6 @@
 """The training data as the solvers take it: distinct rows, and their weighted Gram matrix."""
 
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -54,13 +55,9 @@ class Merged:
         #: predict it. Equal rows with different targets are observations, and go one at a time.
         self.gone = np.where(are_copies, 1, self.shares / np.maximum(weights, 1))
 
-    def slack_of_each(self, slack: Floats) -> Floats:
-        """1 minus each kept row's leverage, from its group's."""
-        return 1 - self.gone + self.gone * slack[self.group]
-
     def left_out_residuals(self, fit: LeftOut, columns: Any = slice(None)) -> Floats:
         """For each kept row. They are NaN where no prediction is left."""
-        slack = self.slack_of_each(fit.slack)
+        slack = 1 - self.gone + self.gone * fit.slack[self.group]  # a row's, from its group's
         residuals = self.deviations[:, columns] + fit.residuals[self.group]
         return residuals / np.where(slack != 0, slack, np.nan)[:, None]
 
@@ -83,20 +80,18 @@ def rebind(operator: KernelOperator, rows: Any) -> KernelOperator:
     return bound
 
 
+@dataclass(eq=False)
 class WeightedGram:
     """The solvers' `Gram`, for an operator's own rows."""
 
-    def __init__(
-        self,
-        operator: KernelOperator,
-        weights: Floats,
-        n_threads: int,
-        progress: str | None = None,
-        by_pairs: bool = False,
-    ) -> None:
-        self.operator, self.weights, self.roots = operator, weights, np.sqrt(weights)
-        self.n_threads, self.progress, self._by_pairs = n_threads, progress, by_pairs
-        self._is_weighted = bool((weights != 1).any())
+    operator: KernelOperator
+    weights: Floats
+    n_threads: int
+    progress: str | None = None
+    by_pairs: bool = False
+
+    def __post_init__(self) -> None:
+        self.roots, self._is_weighted = np.sqrt(self.weights), bool((self.weights != 1).any())
 
     @cached_property
     def diagonal(self) -> Floats:
@@ -105,7 +100,7 @@ class WeightedGram:
     @property
     def value_cost(self) -> float:
         rows, program = self.operator.rows, self.operator.program
-        if self._by_pairs or rows.ndim == 1:
+        if self.by_pairs or rows.ndim == 1:
             return _BY_PAIR
         quick = program.pairing is Pairing.MEASURE or self.operator.route.has_float32
         per_feature = 8 if sparse.issparse(rows) else 2
@@ -125,6 +120,4 @@ class WeightedGram:
 
     def subset(self, rows: Indices) -> "WeightedGram":
         operator = rebind(self.operator, self.operator.rows[rows])
-        return WeightedGram(
-            operator, self.weights[rows], self.n_threads, self.progress, self._by_pairs
-        )
+        return replace(self, operator=operator, weights=self.weights[rows])
