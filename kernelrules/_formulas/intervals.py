@@ -116,7 +116,7 @@ def _decided(surely: Any, surely_not: Any) -> Interval:
 
 def _compare(name: str, a: Interval, b: Interval) -> Interval:
     sound = np.logical_not(a.nan | b.nan)
-    if name.endswith("equal") and not name.startswith(("less", "greater")):
+    if name in ("equal", "not_equal"):
         same = sound & (a.low == b.high) & (a.high == b.low)
         apart = (a.high < b.low) | (b.high < a.low)
         return _decided(same, apart) if name == "equal" else _decided(apart, same)

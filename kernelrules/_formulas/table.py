@@ -43,13 +43,20 @@ class ProfileTable:
     """
 
     def __init__(self, expression: Expression) -> None:
-        self.pieces, self._run, self.height = pieces, _, _ = cover(expression)
-        self.powers = pieces.terms @ _TO_POWERS
+        pieces, run, self.height = cover(expression)
+        self.pieces, self.powers = pieces, pieces.terms @ _TO_POWERS
         #: A bound on the size of the profile, and of the table, from each piece on.
         self.ceiling = np.maximum.accumulate((pieces.size + pieces.error)[::-1])[::-1]
         last = float(np.nextafter(pieces.stop[np.flatnonzero(self.ceiling).max(initial=0)], 0))
         abrupt = self.ceiling[self.piece_at(0.99 * last)] > _UNDERFLOW * self.height
         self.edge = last if abrupt and not self.ceiling[-1] else np.inf
+        #: The powers of two between which the ``grid`` has equal pieces.
+        self.span = float(run.start[0]), float(run.stop[-1])
+        (below, above), (below_error, above_error) = self._ends()
+        self._starts = np.r_[0, run.start, self.span[1]]
+        self._terms = np.vstack([below, run.terms, above])
+        self._errors = np.r_[below_error, run.error, above_error]
+        self._float64 = self._terms @ _TO_POWERS
 
     def piece_at(self, s: Any) -> Any:
         return np.maximum(np.searchsorted(self.pieces.start, s, side="right") - 1, 0)
@@ -74,51 +81,28 @@ class ProfileTable:
         rejected = np.isnan(self._float32[0][:, 0]) & ~np.isnan(self._terms[:, 0])
         return bool(1e-12 < self.height < 1e12 > self.ceiling[1] and rejected.mean() < _MOST_HOLES)
 
-    @property
-    def span(self) -> tuple[float, float]:
-        """The powers of two between which the ``grid`` has equal pieces."""
-        return float(self._run.start[0]), float(self._run.stop[-1])
-
     def grid(self, float32: bool) -> NDArray[Any]:
-        """Coefficients by rising power of t: below the `span`, for its pieces, and above it."""
+        """Coefficients by rising power of t: below the ``span``, for its pieces, and above it."""
         return self._float32[0] if float32 else self._float64
 
     def errors(self, float32: bool) -> Floats:
         """For each of the ``pieces``, how far the engine's value may be from the profile's."""
-        pieces, place = self.pieces, np.searchsorted(self._grid_starts, self.pieces.start, "right")
+        pieces, place = self.pieces, np.searchsorted(self._starts, self.pieces.start, "right")
         errors = np.where(np.isnan(self._terms[place - 1, 0]), 0, self._errors[place - 1])
         errors = np.maximum(errors, pieces.error)
         if float32:
             errors += self._float32[1][place - 1] + 2.0**-22 * pieces.size
         return np.where(pieces.size > 0, errors, 0)
 
-    @cached_property
-    def _grid_starts(self) -> Floats:
-        return np.r_[0, self._run.start, self.span[1]]
-
-    @cached_property
     def _ends(self) -> tuple[Floats, Floats]:
-        """The constants that stand for all s below the span and above it, and their errors."""
+        """The constant series for all s below the span and above it, and their errors."""
         below = self.pieces[self.pieces.stop <= self.span[0]]
         above = self.pieces[self.pieces.start >= self.span[1]]
         # Above, it must be 0, which is also the value for a row that is left out.
         values = np.array([below.terms[0, 0], 0])
         errors = np.array([below.high.max() - below.low.min(), above.size.max()])
         sound = (errors <= TOLERANCE * self.height) & ~np.array([below.holes.any(), False])
-        return np.where(sound, values, np.nan), errors
-
-    @cached_property
-    def _terms(self) -> Floats:
-        below, above = self._ends[0][:, None] * np.eye(1, N_TERMS)
-        return np.vstack([below, self._run.terms, above])
-
-    @cached_property
-    def _errors(self) -> Floats:
-        return np.r_[self._ends[1][0], self._run.error, self._ends[1][1]]
-
-    @cached_property
-    def _float64(self) -> Floats:
-        return self._terms @ _TO_POWERS
+        return np.where(sound, values, np.nan)[:, None] * np.eye(1, N_TERMS), errors
 
     @cached_property
     def _float32(self) -> tuple[NDArray[np.float32], Floats]:
