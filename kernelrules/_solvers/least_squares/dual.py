@@ -7,6 +7,7 @@ would take longer than a Cholesky factor of the whole, and that is small enough,
 """
 
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -71,19 +72,18 @@ def _dots(left: Floats, right: Floats) -> Floats:
     return np.einsum("ij,ij->j", left, right)
 
 
+@dataclass(eq=False)
 class _System:
-    def __init__(
-        self,
-        gram: Gram,
-        targets: Floats,
-        alpha: float,
-        free: bool,
-        tol: float,
-        max_iter: int | None,
-    ) -> None:
-        self.gram, self.targets, self.alpha, self.free = gram, targets, alpha, free
-        self.tol, self.max_iter, self.roots = tol, max_iter, gram.roots[:, None]
-        self.sizes = np.maximum(np.linalg.norm(targets, axis=0), 1)
+    gram: Gram
+    targets: Floats
+    alpha: float
+    free: bool
+    tol: float
+    max_iter: int | None
+
+    def __post_init__(self) -> None:
+        self.roots = self.gram.roots[:, None]
+        self.sizes = np.maximum(np.linalg.norm(self.targets, axis=0), 1)
 
     def solve(self) -> Solution:
         gram, n = self.gram, len(self.targets)

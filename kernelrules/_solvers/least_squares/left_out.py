@@ -46,6 +46,17 @@ def left_out(images: Floats, slack: Floats, roots: Floats, fit_intercept: bool) 
     return LeftOut(images / roots[:, None], slack)
 
 
+def combine(rows: Floats, mixture: Floats, n_threads: int) -> Floats:
+    """``mixture @ rows``, which takes the place of the first of those wide rows."""
+    parts = strips(rows.shape[1])
+
+    def work(i: int) -> None:
+        rows[: len(mixture), parts[i]] = mixture @ rows[:, parts[i]]
+
+    run_blocks(work, len(parts), n_threads)
+    return rows[: len(mixture)]
+
+
 class Spectrum:
     """B's eigenvalues and eigenvectors, or those of a factor of it, which serve every alpha.
 
@@ -71,12 +82,7 @@ class Spectrum:
             return
         self._left = float(factor.left.mean())
         self._values, turn = np.linalg.eigh(row_products(factor.F, gram.n_threads))
-        self._rows, parts = factor.F, strips(n)
-
-        def rotate(i: int) -> None:
-            self._rows[:, parts[i]] = turn.T @ self._rows[:, parts[i]]
-
-        run_blocks(rotate, len(parts), gram.n_threads)
+        self._rows = combine(factor.F, turn.T, gram.n_threads)
 
     def left_out(self, y: Floats, alphas: Floats, fit_intercept: bool) -> Iterator[LeftOut]:
         """For each alpha."""

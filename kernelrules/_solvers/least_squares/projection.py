@@ -5,10 +5,10 @@ from scipy import linalg
 
 from ..._data.typing import Floats
 from ..._parallel.shards import sum_blocks
-from ..._parallel.threads import checkpoint, progress_bar, run_blocks
+from ..._parallel.threads import checkpoint, progress_bar
 from .dual import most_rank
 from .factors import Gram, Indefinite, pivoted_cholesky, row_products, shifts, strips
-from .left_out import MOST_EIGENVECTORS
+from .left_out import MOST_EIGENVECTORS, combine
 
 #: A direction whose eigenvalue is under this share of the largest is rounding.
 _ROUNDING = 1e-14
@@ -29,24 +29,15 @@ class Projection:
         self._rows /= np.sqrt(np.einsum("ij,ij->i", self._rows, self._rows))[:, None]
         values, turn = np.linalg.eigh(row_products(self._rows, gram.n_threads))
         kept = values > _ROUNDING * values[-1]
-        self._combine((turn[:, kept] / np.sqrt(values[kept])).T, gram.n_threads)
+        self._rows = combine(self._rows, (turn[:, kept] / np.sqrt(values[kept])).T, gram.n_threads)
         try:
             lower = np.linalg.cholesky(self._energies(gram))
         except np.linalg.LinAlgError:
             raise Indefinite from None
-        self._combine(linalg.lapack.dtrtri(lower, lower=True)[0], gram.n_threads)
+        self._rows = combine(self._rows, linalg.lapack.dtrtri(lower, lower=True)[0], gram.n_threads)
 
     def whiten(self, vectors: Floats) -> Floats:
         return self._rows @ vectors
-
-    def _combine(self, mixture: Floats, n_threads: int) -> None:
-        rows, parts = self._rows, strips(self._rows.shape[1])
-
-        def work(i: int) -> None:
-            rows[: len(mixture), parts[i]] = mixture @ rows[:, parts[i]]
-
-        run_blocks(work, len(parts), n_threads)
-        self._rows = rows[: len(mixture)]
 
     def _energies(self, gram: Gram) -> Floats:
         """P·(B + alpha)·Pᵀ, from the blocks of B on and below its diagonal."""
