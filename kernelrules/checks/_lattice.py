@@ -130,9 +130,9 @@ class Lattices:
 
     def _is_clear(self, value: float, count: int, spacing: float) -> bool:
         """Whether cᵀGc on this many points is negative beyond their rounding."""
-        return -np.inf < value < -_FAINTEST and value < -_FAINTEST - 3 * count * self._noise(
-            spacing
-        )
+        if not -np.inf < value < -_FAINTEST:
+            return False
+        return value < -_FAINTEST - 3 * count * self._noise(spacing)
 
     def _promising(self, trials: list[tuple], count: int) -> list[tuple]:
         """The lowest few trials beyond rounding, and the finest few: far out, noise can win."""

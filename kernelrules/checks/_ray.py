@@ -17,10 +17,12 @@ from .._data.typing import Floats, Mask
 from ..kernels._base import KernelFailure
 from ._reports import embed
 
-#: Radii run from 10^-DECADES to 10^DECADES, where their squares still fit in a float64.
-DECADES = 150
+#: Radii run from 10^-_DECADES to 10^_DECADES, where their squares still fit in a float64.
+_DECADES = 150
 #: The least share of the height that is told apart from zero.
 _RESOLUTION = 1e-13
+#: A golden section keeps grids off round numbers, where formulas have removable singularities.
+_OFFSET = 0.381966
 
 
 class Ray:
@@ -42,8 +44,7 @@ class Ray:
         self.direction = direction
         self.density = density
         self.origin = float(self.raw(np.zeros(1))[0])
-        # The offset keeps the grid off round numbers, where formulas have removable singularities.
-        steps = np.arange(-DECADES * density, DECADES * density) + 0.381966
+        steps = np.arange(-_DECADES * density, _DECADES * density) + _OFFSET
         self.r = 10.0 ** (steps / density)
         self.f = self._raw_or_nan(self.r)
         self.noise = float(np.finfo(float).eps)
@@ -290,7 +291,7 @@ class Ray:
     def _refine(self) -> None:
         """Add evenly spaced radii around each width."""
         count = 32 * self.density
-        unit = (np.arange(count) + 0.381966) / count
+        unit = (np.arange(count) + _OFFSET) / count
         r = np.concatenate([reach * width * unit for width in self.widths for reach in (4, 64)])
         r = r[(r > self.r[0]) & (r < self.r[-1])]
         f = self.raw(r)

@@ -20,15 +20,15 @@ def search(kernel: Any, dim: int) -> CheckReport:
     if isinstance(kernel, RadialKernel):
         ray = survey_radial(kernel)
         return replace(_judge([(ray, dim)], dim, None), searched=ray.searched())
-    star = RaySet(kernel, dim, both_ways=True)
-    star.follow_extremes()
-    report = _judge(star.distinct, dim, star)
-    if report.ok and star.has_a_ridge():
+    survey = RaySet(kernel, dim, both_ways=True)
+    survey.follow_extremes()
+    report = _judge(survey.distinct, dim, survey)
+    if report.ok and survey.has_a_ridge():
         reason = "K seems to be constant along a line through the origin, which would fail (iii)."
         report = replace(report, verdict="undecided", reason=reason)
-    elif isinstance(report.witness, RegularityWitness) and star.doubts(report.witness.point):
+    elif isinstance(report.witness, RegularityWitness) and survey.doubts(report.witness.point):
         report = CANCELS
-    return replace(report, searched=star.searched())
+    return replace(report, searched=survey.searched())
 
 
 def _refuted(failed: str, reason: str, point: Floats, value: float) -> CheckReport:
@@ -39,7 +39,7 @@ def _refuted_at(ray: Ray, r: float, dim: int, failed: str, reason: str) -> Check
     return _refuted(failed, reason, ray.point(r, dim), ray.raw([r])[0])
 
 
-def _judge(rays: list[tuple[Ray, int]], dim: int, star: RaySet | None) -> CheckReport:
+def _judge(rays: list[tuple[Ray, int]], dim: int, survey: RaySet | None) -> CheckReport:
     poles = [_pole(ray) for ray, _ in rays]
     height = max(ray.height for ray, _ in rays)
     rounding = max(ray.rounding for ray, _ in rays)
@@ -47,10 +47,10 @@ def _judge(rays: list[tuple[Ray, int]], dim: int, star: RaySet | None) -> CheckR
     for (ray, _), pole in zip(rays, poles, strict=True):
         if (r := _negative(ray, 0 if pole is not None else rounding)) is not None:
             return _refuted_at(ray, r, dim, "i", negative)
-    if star is not None:
-        at = np.nan_to_num(star.values, nan=-np.inf).argmin()
-        if not star.values[at] >= -rounding * height:
-            return _refuted("i", negative, star.cloud[at], star.values[at])
+    if survey is not None:
+        at = np.nan_to_num(survey.values, nan=-np.inf).argmin()
+        if not survey.values[at] >= -rounding * height:
+            return _refuted("i", negative, survey.cloud[at], survey.values[at])
 
     for ray, _ in rays:
         if (r := _hole(ray)) is not None:
@@ -58,7 +58,7 @@ def _judge(rays: list[tuple[Ray, int]], dim: int, star: RaySet | None) -> CheckR
             return _refuted_at(ray, r, dim, "ii", reason)
     radii, betas = zip(*(_ball(ray) for ray, _ in rays), strict=True)
     # Between the rays a window can fall sooner than along any of them.
-    radius = min(radii) / (1 if star is None else 2 * dim**0.5)
+    radius = min(radii) / (1 if survey is None else 2 * dim**0.5)
     beta = min(betas)
 
     report = _envelope(rays, poles, dim, radius)

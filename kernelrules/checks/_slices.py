@@ -30,43 +30,43 @@ _FINE = 0.05
 _EXTENTS = np.geomspace(1.5, 72, 12)
 
 
-def on_rays(star: RaySet) -> Iterator[Violation | None]:
+def on_rays(survey: RaySet) -> Iterator[Violation | None]:
     """Evenly spaced points on each ray."""
-    effort = 1 if star.dim == 1 else 0.5 if star.dim <= 16 else 0.25
-    for ray, _ in star.distinct:
+    effort = 1 if survey.dim == 1 else 0.5 if survey.dim <= 16 else 0.25
+    for ray, _ in survey.distinct:
         for line in filter(None, on_a_line(ray, effort) if ray.height else ()):
             yield line._replace(points=ray.point(line.points[:, 0], None))
 
 
-def along_axes(star: RaySet) -> Iterator[Violation | None]:
+def along_axes(survey: RaySet) -> Iterator[Violation | None]:
     """Small lattices in the subspaces that the axes and the generic rays span."""
-    generic = [ray for ray, span in star.rays if span == star.dim > 2]
-    planes = [star.axes[i : i + 2] for i in range(1, len(star.axes) - 1, 2)]
-    slices = [star.axes[:size] for size in _SIDES if size <= len(star.axes)]
+    generic = [ray for ray, span in survey.rays if span == survey.dim > 2]
+    planes = [survey.axes[i : i + 2] for i in range(1, len(survey.axes) - 1, 2)]
+    slices = [survey.axes[:size] for size in _SIDES if size <= len(survey.axes)]
     slices += planes + ([generic[:2]] if generic else [])
     for spanning in slices:
         for side in _SIDES[len(spanning)]:
-            count = int(min(_BUDGET / len(slices) / 2 / _cost(star, len(spanning), side), 40))
+            count = int(min(_BUDGET / len(slices) / 2 / _cost(survey, len(spanning), side), 40))
             extents = np.geomspace(0.3, 2.1 * side, count if count >= 4 else 0)
             # exp(-‖u‖) is Mercer in a plane for any norm, so it takes three axes to tell.
-            if count < 4 and len(spanning) == 3 and star.dim <= AFFORDABLE:
+            if count < 4 and len(spanning) == 3 and survey.dim <= AFFORDABLE:
                 extents = np.array([1.5])
-            yield _waves(star, _basis(spanning), side, extents)
+            yield _waves(survey, _basis(spanning), side, extents)
 
 
-def across_axes(star: RaySet, thorough: bool) -> Iterator[Violation | None]:
+def across_axes(survey: RaySet, thorough: bool) -> Iterator[Violation | None]:
     """Large lattices that are askew to the axes, as many as the budget allows.
 
     A window's transform tends to dip along an axis, and to be largest there too. A lattice along
     the axes folds those large values onto the dip, and one askew to them does not.
     """
     spent = 0.0
-    for basis, extents in _askew(star.axes, thorough):
+    for basis, extents in _askew(survey.axes, thorough):
         side = _LARGEST[len(basis)]
-        spent += len(extents) * _cost(star, len(basis), side)
+        spent += len(extents) * _cost(survey, len(basis), side)
         if spent > 3 * _BUDGET:
             return
-        yield _waves(star, basis, side, extents)
+        yield _waves(survey, basis, side, extents)
 
 
 def _askew(axes: list[Ray], thorough: bool) -> Iterator[tuple[Floats, list[float]]]:
@@ -87,12 +87,12 @@ def _askew(axes: list[Ray], thorough: bool) -> Iterator[tuple[Floats, list[float
             yield from ((frame @ _basis(spanning), extents) for frame in _frames(size))
 
 
-def oversized(star: RaySet) -> Iterator[Violation | None]:
+def oversized(survey: RaySet) -> Iterator[Violation | None]:
     """Lattices too large to be a witness, which resolve what those of `across_axes` blur."""
-    size = min(star.dim, 3)
-    if size > 1 and (count := int(0.6 * _BUDGET / _cost(star, size, _OVERSIZED[size]))):
-        basis = _frames(size)[0] @ _basis(star.axes[:size])
-        yield _waves(star, basis, _OVERSIZED[size], [_FINE, 4, 8, 16, 32][:count])
+    size = min(survey.dim, 3)
+    if size > 1 and (count := int(0.6 * _BUDGET / _cost(survey, size, _OVERSIZED[size]))):
+        basis = _frames(size)[0] @ _basis(survey.axes[:size])
+        yield _waves(survey, basis, _OVERSIZED[size], [_FINE, 4, 8, 16, 32][:count])
 
 
 def _frames(size: int) -> list[Floats]:
@@ -107,45 +107,45 @@ def _basis(spanning: Sequence[Ray]) -> Floats:
     return np.array([ray.point(ray.widths[0], None) for ray in spanning])
 
 
-def _cost(star: RaySet, size: int, side: int) -> float:
+def _cost(survey: RaySet, size: int, side: int) -> float:
     """The coordinates in half of a lattice's offsets. A value's own handling costs about 12."""
-    return float((2 * side - 1) ** size / 2 * (star.dim + 12 + _SPECIAL * star.special_calls))
+    return float((2 * side - 1) ** size / 2 * (survey.dim + 12 + _SPECIAL * survey.special_calls))
 
 
 def _waves(
-    star: RaySet, basis: Floats, side: int, extents: Floats | list[float]
+    survey: RaySet, basis: Floats, side: int, extents: Floats | list[float]
 ) -> Violation | None:
     lattices = Lattices(
-        lambda at: window_at(star.kernel, at, basis),
+        lambda at: window_at(survey.kernel, at, basis),
         len(basis),
-        star.height,
-        lambda _: star.worst_noise,
+        survey.height,
+        lambda _: survey.worst_noise,
     )
     found = lattices.waves(side, np.divide(extents, side))
     return found and found._replace(points=found.points @ basis)
 
 
-def at_lowest_frequencies(star: RaySet) -> CheckReport | None:
+def at_lowest_frequencies(survey: RaySet) -> CheckReport | None:
     """Refute a window whose integral under a wide Gaussian is negative along nearly every line.
 
     In three dimensions or more, no few thousand points are both close and wide enough to show it.
     The lines are random, so a few of them must not carry the integral.
     """
-    dim, random = star.dim, np.random.default_rng(0)
-    if len(star.axes) < dim or not (star.values < 0).any():
+    dim, random = survey.dim, np.random.default_rng(0)
+    if len(survey.axes) < dim or not (survey.values < 0).any():
         return None
     lines = np.vstack([np.eye(dim), random.normal(size=(512, dim))])
-    lines = lines / np.linalg.norm(lines, axis=1, keepdims=True) @ _basis(star.axes)
+    lines = lines / np.linalg.norm(lines, axis=1, keepdims=True) @ _basis(survey.axes)
     # Each line has its own shift of the grid, so what the grid misses shows as scatter.
     steps = np.exp((np.arange(-128, 160) + random.random((len(lines), 1))) / 16)
     offsets = (steps[..., None] * lines[:, None]).reshape(-1, dim)
-    values = window_at(star.kernel, offsets).reshape(steps.shape) / star.height
+    values = window_at(survey.kernel, offsets).reshape(steps.shape) / survey.height
     r = steps * np.linalg.norm(lines, axis=1, keepdims=True)
     for damping in r[:, -1].min() / 10 * 0.5 ** np.arange(10, -1, -1):
         weights = steps**dim * np.exp(-((r / damping) ** 2))
         terms = np.where(weights > 0, weights * values, 0)
         sizes = np.abs(terms).sum(axis=1)
-        rounding = 30 * star.worst_noise * (weights * (values != 0)).sum(axis=1)
+        rounding = 30 * survey.worst_noise * (weights * (values != 0)).sum(axis=1)
         # The wave hardly turns within the kernel's reach.
         frequency = 1e-2 / np.average(r, weights=np.abs(terms) + 1e-300)
         if (terms.sum(axis=1) < 0).mean() < 0.99 or sizes.max() > 0.05 * sizes.sum():

@@ -23,7 +23,7 @@ from . import mercer, numbers, regularity
 from .attempts import Exhausted, NoProof, require, start_work
 from .bounds import bounds
 from .forms import Form
-from .pieces import Piece, pieces_of, tabulate
+from .pieces import Piece, on_spans, pieces_of
 from .text import formula
 
 #: In widths: where the profile must be finite, though the survey would excuse an overflow.
@@ -57,7 +57,7 @@ def near_breaks(kernel: RadialKernel, gaps: Floats) -> list[tuple[float, Floats]
     found = []
     start_work()
     with suppress(*_FAILURES):
-        for before, after in pairwise(pieces_of(tabulate(read_profile(kernel)))[::2]):
+        for before, after in pairwise(pieces_of(on_spans(read_profile(kernel)))[::2]):
             start_work()
             edge, step = after.span.low, before.form - after.form
             logs = [_log_size(step, edge * (1 - Fraction(gap))) for gap in gaps]
@@ -73,7 +73,7 @@ def _log_size(form: Form, r: Fraction) -> float:
 
 def _prove(kernel: RadialKernel, condition: str, dim: int | None) -> CheckReport:
     expression = read_profile(kernel)
-    table = tabulate(expression)
+    table = on_spans(expression)
     pieces, origin = pieces_of(table), float(expression(np.zeros(1))[0])
     require(np.isfinite(origin))
     radius = beta = None
@@ -95,7 +95,7 @@ def _prove(kernel: RadialKernel, condition: str, dim: int | None) -> CheckReport
 def _require_no_cut(kernel: RadialKernel, pieces: list[Piece]) -> None:
     """The engine takes K as zero beyond a declared support, which must change nothing."""
     if any(leaf._support() < np.inf for leaf in kernel._leaves()):  # type: ignore[attr-defined]
-        cut = pieces_of(tabulate(read_profile(kernel, cut=True)))
+        cut = pieces_of(on_spans(read_profile(kernel, cut=True)))
         require(len(cut) == len(pieces))
         for one, other in zip(cut[::2], pieces[::2], strict=True):
             require(one.form == other.form and numbers.is_close(one.span.low, other.span.low))

@@ -37,7 +37,7 @@ class Piece(NamedTuple):
 Table = list[tuple[Span, list[Any]]]
 
 
-def tabulate(expression: Expression, span: Span = EVERYWHERE) -> Table:
+def on_spans(expression: Expression, span: Span = EVERYWHERE) -> Table:
     """Every step on open spans, and on the single distances between them."""
     values: list[Any] = []
     try:
@@ -47,7 +47,7 @@ def tabulate(expression: Expression, span: Span = EVERYWHERE) -> Table:
         at = crossing.args[0]
         require(1 / FAR < at < FAR)
         spans = Span(span.low, at), Span(at, at), Span(at, span.high)
-        return [row for part in spans for row in tabulate(expression, part)]
+        return [row for part in spans for row in on_spans(expression, part)]
     return [(span, values)]
 
 
