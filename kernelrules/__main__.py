@@ -15,7 +15,6 @@ from ._parallel.threads import thread_count
 from .checks import check_mercer, check_regularity
 from .checks._files import read_rows
 from .kernels import PairwiseKernel
-from .kernels._domain import check_domain
 from .registry import BUILT_IN, YIELDING, get_kernel, installed_plugins
 
 _CONDITIONS = ("mercer", "regularity")
@@ -42,7 +41,6 @@ def _check(arguments: argparse.Namespace) -> int:
             raise ValueError(f"--dim is {dim}, but {arguments.data} has {features} features.")
         if features is None and not isinstance(kernel, PairwiseKernel):
             raise ValueError(f"{kernel._label()} needs a 2-D array of numbers as --data.")
-        check_domain(kernel, X)
         dim = features or dim
     if dim is None and "regularity" in conditions:
         raise ValueError("Regularity depends on the number of features: pass --dim or --data.")

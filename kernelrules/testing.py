@@ -10,6 +10,7 @@ import numpy as np
 from joblib import wrap_non_picklable_objects
 from sklearn.base import clone
 
+from ._data.containers import column_names
 from ._data.typing import Floats
 from ._data.validation import check_number
 from ._operator.matrix import gram
@@ -17,7 +18,8 @@ from .checks import CheckReport, check_mercer, check_regularity
 from .checks._pairwise import as_rows, sample_rows
 from .kernels import Kernel, PairwiseKernel, RadialKernel
 from .kernels._base import count_rows
-from .kernels._domain import check_domain, domain_of
+from .kernels._binding import bound_to
+from .kernels._domain import domain_of
 from .kernels._program import describe
 from .registry import resolve_kernel
 
@@ -71,10 +73,10 @@ def check_kernel(
     kernel = resolve_kernel(kernel)
     dims = [int(check_number("Each of dims", dim, 1, integer=True)) for dim in dims]
     if X is not None:
-        X, features = as_rows(X)
+        names, (X, features) = column_names(X), as_rows(X)
         if features is None and not isinstance(kernel, PairwiseKernel):
             raise ValueError("X must be a 2-D array of numbers for a radial or window kernel.")
-        check_domain(kernel, X)
+        kernel = bound_to(kernel, X, names)
     elif not dims:
         raise ValueError("dims is empty: give at least one dimension, or sample rows as X.")
     reports = []

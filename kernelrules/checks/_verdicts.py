@@ -11,6 +11,7 @@ from .._data.containers import column_names
 from .._data.validation import check_number
 from .._parallel.threads import single_threaded_blas
 from ..kernels import Kernel, PairwiseKernel, RadialKernel
+from ..kernels._binding import bound_to
 from ..kernels._columns import On
 from ..kernels._composite import Composite, Product, Scaled, Sum
 from ..kernels._program import describe
@@ -57,7 +58,7 @@ def check_mercer(kernel: str | Kernel, dim: int | None = None, *, X: Any = None)
     dim = None if dim is None else _check_dim(dim)
     if X is not None:
         names, (X, features) = column_names(X), _pairwise.as_rows(X)
-        kernel = kernel._bound(features, names) if features else kernel
+        kernel = bound_to(kernel, X, names)
         if None not in (dim, features) and dim != features:
             raise ValueError(f"dim is {dim}, but X has {features} features.")
         dim = features or dim

@@ -1,6 +1,7 @@
 """Declared domains, and the row numbers of a witness."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from known_kernels import Pairwise, confirm_mercer_witness, gauss
 from scipy import sparse
@@ -8,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 from kernelrules import RadialKernel, check_mercer
 from kernelrules.checks._reports import renumbered
-from kernelrules.kernels import Gaussian, Linear
+from kernelrules.kernels import Chi2, Gaussian, Linear
 from kernelrules.kernels._domain import check_domain, domain_of
 from kernelrules.testing import check_kernel
 
@@ -137,3 +138,13 @@ def test_row_numbers_of_sparse_rows_and_of_objects(rng):
     kernel = Pairwise(lambda X, Y: [[bool(set(x) & set(y)) for y in Y] for x in X])
     witness = check_mercer(kernel, X=words).witness
     assert list(words[witness.rows]) == list(witness.points)
+
+
+@pytest.mark.parametrize("check", [check_mercer, check_kernel])
+@pytest.mark.parametrize("kernel", [Chi2(), Chi2().on("b") + Gaussian().on("a")])
+def test_both_checks_hold_a_built_in_against_the_given_table(rng, check, kernel):
+    table = pd.DataFrame(rng.random((30, 2)), columns=["a", "b"])
+    assert np.all(check(kernel, X=table))
+    table.loc[3, "b"] = -1
+    with pytest.raises(ValueError, match=r"negative values, but X\[3, 1\] is -1"):
+        check(kernel, X=table)
