@@ -152,6 +152,8 @@ class ExactRidge(RidgeModel, KernelParamsMixin, SavedModel):
             policy=self.kernel_check,
             use=type(self).__name__,
             X=None if program.is_window else points if given else points[rows.kept],
+            positions=rows.kept,
+            matrix=self.X_fit_ if given else None,
             lenient=given,
         )
         if not given:

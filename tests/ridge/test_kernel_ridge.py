@@ -227,3 +227,17 @@ def test_sparse_rows_by_steps(rng, max_iter):
 def test_a_bad_parameter_is_named(rng, params):
     with pytest.raises(ValueError, match=next(iter(params))):
         KernelRidge(kernel="rbf", **params).fit(*waves(rng, 10))
+
+
+@pytest.mark.parametrize("precomputed", [False, True])
+def test_a_witness_gives_the_numbers_of_the_users_rows(rng, precomputed):
+    def kernel(X, Y):
+        return -X @ Y.T
+
+    X, weights = rng.normal(size=(30, 2)), np.arange(30) % 2
+    X, kernel = (kernel(X, X), "precomputed") if precomputed else (X, kernel)
+    with pytest.raises(KernelCheckError) as refusal:
+        KernelRidge(kernel=kernel, kernel_check="raise").fit(X, X[:, 0], weights)
+    witness = refusal.value.report.witness
+    assert_array_equal(X[witness.rows], witness.points)
+    assert weights[witness.rows].all()
