@@ -3,7 +3,6 @@
 from ._base import Kernel, PairwiseKernel, RadialKernel, WindowKernel
 
 # Pickles find the private names here.
-from ._base import _new_plugin as _new_plugin
 from ._columns import _PairwiseOn as _PairwiseOn
 from ._columns import _WindowOn as _WindowOn
 from ._composite import _PairwiseProduct as _PairwiseProduct
@@ -17,6 +16,7 @@ from ._composite import _WindowScaled as _WindowScaled
 from ._composite import _WindowSum as _WindowSum
 from ._pairwise import Linear, Polynomial, Sigmoid
 from ._pairwise import _CallableKernel as _CallableKernel
+from ._parameters import _new_plugin as _new_plugin
 from ._radial import (
     Biweight,
     Epanechnikov,

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import copy
-import inspect
-import pkgutil
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from enum import Enum, auto
-from functools import lru_cache
 from numbers import Real
-from typing import Any, ClassVar, NamedTuple, SupportsIndex
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,6 +19,7 @@ from .._data.sparsity import dense
 from .._data.typing import Floats, Matrix
 from .._data.validation import callers_level, check_number
 from ._compiled import signature_fault
+from ._parameters import Parameters
 
 #: A window is called on about this many coordinates at a time.
 _WINDOW_BLOCK = 1 << 20
@@ -76,31 +73,8 @@ class KernelFailure(ValueError):
         return KernelFailure(f"{str(self).rstrip('.')}. {advice}")
 
 
-@lru_cache(maxsize=256)
-def _parameter_names(constructor: Callable[..., None]) -> tuple[str, ...]:
-    parameters = list(inspect.signature(constructor).parameters.values())[1:]
-    return tuple(p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY))
-
-
-def _new_plugin(name: str, package: str, target: str) -> Kernel:
-    """An empty kernel of a plugin's class, for unpickling."""
-    try:
-        cls = pkgutil.resolve_name(target)
-    except (ImportError, AttributeError) as error:
-        raise ModuleNotFoundError(
-            f"This pickle uses the kernel {name!r} ({target}) of the package {package!r}, which "
-            f"cannot be imported: {error}. Install {package} to load it.",
-            name=target.partition(":")[0],
-        ) from error
-    kernel: Kernel = cls.__new__(cls)
-    return kernel
-
-
-_new_plugin.__module__ = "kernelrules.kernels"
-
-
 @public_in("kernelrules.kernels")
-class Kernel(ABC):
+class Kernel(Parameters, ABC):
     """What all kernels share: parameters, scaling, sums and products.
 
     To write a kernel, subclass `RadialKernel`, `WindowKernel` or `PairwiseKernel`. The arguments
@@ -116,53 +90,7 @@ class Kernel(ABC):
 
     # NumPy's scalars then leave ``c * kernel`` to ``__rmul__``.
     __array_ufunc__ = None
-    #: For a kernel from an entry point: its name, its package, and "module:Class".
-    _origin: tuple[str, str, str] | None = None
     _pairing: ClassVar[Pairing]
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The constructor's arguments; with ``deep``, those of the kernels among them too."""
-        params = {}
-        for name in _parameter_names(type(self).__init__):
-            if not hasattr(self, name):
-                raise AttributeError(
-                    f"{type(self).__name__}.__init__ takes {name!r}, and must store it as "
-                    f"self.{name}."
-                )
-            value = params[name] = getattr(self, name)
-            if deep and isinstance(value, Kernel):
-                params.update({f"{name}__{key}": v for key, v in value.get_params().items()})
-        return params
-
-    def set_params(self, **params: Any) -> Kernel:
-        """Change parameters in place, and return the kernel.
-
-        The constructor runs again, so whatever it derives from the parameters stays true.
-        """
-        if not params:
-            return self
-        own = self.get_params(deep=False)
-        nested: dict[str, dict[str, Any]] = {}
-        for key, value in params.items():
-            name, _, rest = key.partition("__")
-            if name not in own or (rest and not isinstance(params.get(name, own[name]), Kernel)):
-                raise ValueError(
-                    f"Invalid parameter {key!r} for the kernel {self!r}. "
-                    f"Valid parameters are: {sorted(self.get_params())}."
-                )
-            if rest:
-                nested.setdefault(name, {})[rest] = value
-            else:
-                own[name] = value
-        for name, inner in nested.items():
-            # A copy, since one object may be a part twice, or a part of another kernel.
-            own[name] = copy.deepcopy(own[name]).set_params(**inner)
-        state = vars(type(self)(**own))
-        if self._origin:
-            state["_origin"] = self._origin
-        vars(self).clear()
-        vars(self).update(state)
-        return self
 
     def scaled(self, width: ArrayLike) -> Kernel:
         """The kernel made ``width`` times as wide: K(u / width). Each feature may have its own.
@@ -201,23 +129,6 @@ class Kernel(ABC):
         return COMPOSITES["product", generality(self, other)](self, other)
 
     __rmul__ = __mul__
-
-    def __repr__(self) -> str:
-        names = [name for name in _parameter_names(type(self).__init__) if hasattr(self, name)]
-        arguments = ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
-        return f"{type(self).__name__}({arguments})"
-
-    def __sklearn_clone__(self) -> Kernel:
-        return copy.deepcopy(self)
-
-    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        if self._origin is None:
-            return super().__reduce_ex__(protocol)
-        return (_new_plugin, self._origin, *super().__reduce_ex__(2)[2:])
-
-    def _label(self) -> str:
-        """The kernel's name in a message."""
-        return f"{self._origin[0]!r} ({self!r})" if self._origin else repr(self)
 
     def _leaves(self) -> Iterator[Kernel]:
         """The kernels that this one is built from by sums, products and scaling."""
