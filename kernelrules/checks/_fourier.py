@@ -118,10 +118,8 @@ def _rule(ray: Ray, reach: float, edges: Floats) -> _Rule:
         if not split.any():
             break
         half /= 2
-        owner, centre = (
-            np.tile(owner[split], 2),
-            np.append(centre[split] - half, centre[split] + half),
-        )
+        owner = np.tile(owner[split], 2)
+        centre = np.append(centre[split] - half, centre[split] + half)
     doubts = 1e-12 * np.abs(weights) + doubt[:, None] * _WEIGHTS
     return _Rule(_nodes(edges), np.ravel(weights * lengths / 2), np.ravel(doubts * lengths / 2))
 

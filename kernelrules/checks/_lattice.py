@@ -108,9 +108,8 @@ class Lattices:
             # The complex wave's value is the sum of those of its two parts.
             parts = [self._outer(taper) * wave(phase) for wave in (np.cos, np.sin)]
             for c in parts:
-                if (norm := np.linalg.norm(c)) > 0.1 and (
-                    found := self._confirm(c / norm, spacing)
-                ):
+                norm = np.linalg.norm(c)
+                if norm > 0.1 and (found := self._confirm(c / norm, spacing)):
                     return found
         return None
 

@@ -26,7 +26,7 @@ _PASSED = "Every Gram matrix tried was symmetric and positive semi-definite."
 def as_rows(X: Any) -> tuple[Any, int | None]:
     """Rows as an estimator would hand them to the kernel, and their number of features, if any."""
     rows = check_objects(X)
-    return rows, rows.shape[1] if _is_vectors(rows) else None
+    return rows, rows.shape[1] if rows.ndim == 2 else None
 
 
 def search(kernel: Kernel, dim: int | None, X: Any) -> CheckReport:
@@ -114,17 +114,13 @@ def sample_rows(X: Any) -> Any:
     return X[_choose(X)]
 
 
-def _is_vectors(X: Any) -> bool:
-    return bool(X.ndim == 2)
-
-
 def _choose(X: Any) -> Indices:
     """Rows from all over the data. Half of the vectors are neighbours, which show more."""
-    total, size = count_rows(X), _VECTORS if _is_vectors(X) else _OBJECTS
+    total, size = count_rows(X), _VECTORS if X.ndim == 2 else _OBJECTS
     if total <= size:
         return np.arange(total)
     pool = np.random.default_rng(0).choice(total, min(total, 10 * size), replace=False)
-    if not _is_vectors(X):
+    if X.ndim != 2:
         return np.sort(pool[:size])
     rest = pool[size // 2 :]
     nearest = euclidean_distances(X[pool[:1]], X[rest])[0].argsort(kind="stable")
@@ -172,7 +168,7 @@ def _examine(kernel: Kernel, points: Any) -> CheckReport | None:
 def _noise(kernel: Kernel, points: Any) -> Floats:
     """The rounding errors in a Gram matrix: a second difference under a slight stretch."""
     none = np.zeros((count_rows(points),) * 2)
-    if not _is_vectors(points) or domain_of(kernel) == "binary":
+    if points.ndim != 2 or domain_of(kernel) == "binary":
         return none
     try:
         a, b, c = (kernel._matrix(Z, Z, 1.0) for Z in (points * (1 + i * 7e-7) for i in (1, 2, 3)))

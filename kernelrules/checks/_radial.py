@@ -60,9 +60,8 @@ def bounded(ray: Ray, dim: int | None) -> CheckReport | None:
         if excess[at] <= 30 * ray.noise_beyond(ray.r[at]) * min(ray.height, size[at]):
             continue
         beside = np.abs(ray(ray.r[at] * (1 + 1e-4 * np.linspace(-1, 1, 12)))) - ray.origin
-        if np.count_nonzero(beside > 0.5 * excess[at]) >= (
-            6 if excess[at] > 0.01 * size[at] else 12
-        ):
+        needed = 6 if excess[at] > 0.01 * size[at] else 12
+        if np.count_nonzero(beside > 0.5 * excess[at]) >= needed:
             c = np.array([1, -1 if ray.f[at] > 0 else 1]) / np.sqrt(2)
             return not_positive(pair(ray.point(ray.r[at], dim)), c, -excess[at])
     return None

@@ -77,9 +77,8 @@ def _askew(axes: list[Ray], thorough: bool) -> Iterator[tuple[Floats, list[float
     if not thorough:
         return
     # After a linear map of the features, the dip may lie in any direction.
-    for turn in (
-        np.linalg.qr(np.random.default_rng(0).normal(size=(16, 3, 3)))[0] if triples else ()
-    ):
+    turns = np.linalg.qr(np.random.default_rng(0).normal(size=(16, 3, 3)))[0]
+    for turn in turns if triples else ():
         yield _frames(3)[1] @ turn @ _basis(triples[0]), [_FINE]
     for size in range(2, min(len(axes), 5) + 1):
         extents = [_FINE, *(extent for extent in _EXTENTS if extent < 1.2 * _LARGEST[size])]

@@ -207,10 +207,8 @@ class KernelRidgeCV(ExactRidge):
             if not self.per_feature:
                 scale.warn_if_lopsided(self)
             return gammas
-        spreads, units = (
-            spread(self.X_fit_, self._weights),
-            self._program.window_units(self.n_features_in_),
-        )
+        spreads = spread(self.X_fit_, self._weights)
+        units = self._program.window_units(self.n_features_in_)
         used = slice(None) if units is None else units < np.inf
         if units is not None and np.ptp(units[used]):  # The kernel brings proportions of its own.
             return gammas * scale.gamma()
@@ -245,10 +243,8 @@ class KernelRidgeCV(ExactRidge):
 
         n_threads = thread_count(self.n_jobs) if side_by_side else 1
         # The narrowest take longest, so they start first and the threads end together.
-        last = len(gammas) - 1
-        return map_blocks(lambda i: trial(last - i), last + 1, n_threads, self._label("search"))[
-            ::-1
-        ]
+        trials = map_blocks(lambda i: trial(-1 - i), len(gammas), n_threads, self._label("search"))
+        return trials[::-1]
 
     def _spectrum(self, gram: WeightedGram) -> tuple[Floats, Spectrum]:
         alphas, relative = _read_grid("alphas", self.alphas, _ALPHA_GRID)
