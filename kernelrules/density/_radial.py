@@ -56,7 +56,8 @@ class Radial:
     """The ``inner`` kernel of a radial program."""
 
     def __init__(self, program: Program) -> None:
-        self.inner, self.formula, radii = program.inner, None, _RADII
+        self.inner: RadialKernel = program.inner
+        self.formula, radii = None, _RADII
         self.has_logs = bool(program.facts.formula) or self.inner._log_profile() is not None
         if not program.facts.formula:
             try:
@@ -71,16 +72,17 @@ class Radial:
             self.formula = None
         self._radii = radii
 
-    def _logs(self, r: Floats) -> Floats:
+    def _logs(self, r: Floats, curvature: float) -> Floats:
+        """Of the profile, times the shrinkage of a circle on the sphere."""
         if self.inner._log_profile() is not None:
-            return np.asarray(
-                self.inner._call("log_profile", r.copy(), shape=r.shape, finite=False)
-            )
-        if self.formula is not None:
-            return log_of(self.formula, r)
-        values = self.inner._call("profile", r.copy(), shape=r.shape, finite=False)
-        with np.errstate(divide="ignore"):
-            return np.log(np.maximum(values, 0))
+            logs = self.inner._call("log_profile", r.copy(), shape=r.shape, finite=False)
+        elif self.formula is not None:
+            logs = log_of(self.formula, r)
+        else:
+            values = self.inner._call("profile", r.copy(), shape=r.shape, finite=False)
+            with np.errstate(divide="ignore"):
+                logs = np.log(np.maximum(values, 0))
+        return logs + np.log(abs(np.sinc(r * curvature / np.pi))) if curvature else logs
 
     def refuse_negative(self) -> None:
         r = self._radii[self._radii <= self.inner._support()]
@@ -97,7 +99,7 @@ class Radial:
         if end < np.inf:
             radii = np.union1d(radii[radii < end], end * _RADII[_RADII <= 1])
         found, reach = along_rays(
-            lambda r, _: self._logs(r) + self._shrinkage(r * curvature),
+            lambda r, _: self._logs(r, curvature),
             1,
             d,
             radii,
@@ -106,10 +108,6 @@ class Radial:
         )
         return found, float(reach[0])
 
-    @staticmethod
-    def _shrinkage(angles: Floats) -> Floats | float:
-        return np.log(abs(np.sinc(angles / np.pi))) if angles.any() else 0.0
-
     def quantiles(self, shares: Floats, d: int, curvature: float = 0.0) -> Floats:
         """The radii within which these shares of the integral lie."""
         found = self.integral(d, curvature)[0]
@@ -117,7 +115,7 @@ class Radial:
         start, stop, logs = panels[np.argsort(panels[:, 0])].T[..., None]
         ends = start + (stop - start) * np.linspace(0, 1, _CELLS + 1)
         r = np.exp((ends[:, 1:] + ends[:, :-1]) / 2)
-        heights = np.maximum(d * np.log(r) + self._logs(r) + self._shrinkage(r * curvature), -1e300)
+        heights = np.maximum(d * np.log(r) + self._logs(r, curvature), -1e300)
         masses = (special.softmax(heights, axis=1) * np.exp(logs - found.logs[0])).ravel()
         totals = masses.cumsum()
         wanted = shares * totals[-1]
