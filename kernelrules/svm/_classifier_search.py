@@ -10,12 +10,11 @@ from numpy.typing import ArrayLike, NDArray
 from .._data.saving import public_in
 from .._data.typing import Floats, Indices
 from .._data.validation import callers_level, class_weights
-from .._solvers.dual.problem import DualProblem
 from .._solvers.dual.solver import Solver
 from ._base import Frame, check_C
 from ._classifiers import SVC
 from ._docs import with_shared_docs
-from ._pairs import Classes, Pair, PairTable
+from ._pairs import Classes, PairTable
 from ._search import GridSearch, Path, Rows, read_grid, rising, warm_start
 from ._training import bounds
 from ._voting import VotingSVM
@@ -179,5 +178,5 @@ class SVCCV(GridSearch, VotingSVM):
             stacklevel=callers_level(),
         )
 
-    def _problem(self, pair: Pair, weights: Floats) -> DualProblem:
-        return pair.problem(bounds(self.C_, weights))
+    def _limits(self, class_weighted: Floats) -> tuple[Floats, float]:
+        return bounds(self.C_, class_weighted), 0.0

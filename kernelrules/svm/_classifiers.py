@@ -8,15 +8,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.exceptions import ConvergenceWarning
 
 from .._data.saving import public_in
 from .._data.typing import Floats, Indices
 from .._data.validation import all_or_nothing, callers_level, check_number
-from .._solvers.dual.problem import DualProblem, Solution
 from ._base import check_C
 from ._docs import with_shared_docs
-from ._pairs import Pair
 from ._scale import Scale
 from ._training import bounds
 from ._voting import VotingSVM
@@ -107,8 +104,8 @@ class SVC(_Classifier):
         super()._check_parameters()
         check_C(self.C)
 
-    def _problem(self, pair: Pair, weights: Floats) -> DualProblem:
-        return pair.problem(bounds(self.C, weights))
+    def _limits(self, class_weighted: Floats) -> tuple[Floats, float]:
+        return bounds(self.C, class_weighted), 0.0
 
 
 @public_in("kernelrules")
@@ -186,22 +183,5 @@ class NuSVC(_Classifier):
             )
         return weights
 
-    def _problem(self, pair: Pair, weights: Floats) -> DualProblem:
-        return pair.problem(weights, self.nu)
-
-    def _scale_and_intercept(self, problem: DualProblem, solution: Solution) -> tuple[float, float]:
-        first, second = solution.levels
-        margin = (second - first) / 2
-        # Decision values are divided by the margin, so it has to be known to a hundredth.
-        least = max(solution.goal, solution.violation / max(self.tol, 0.01))
-        if margin <= (least if solution.weights is None else 0) and solution.status == "optimal":
-            warnings.warn(
-                f"At nu={self.nu:g} two classes overlap so much that no margin is left between "
-                "them, and their decision values mean little. Raise nu, or lower tol.",
-                ConvergenceWarning,
-                stacklevel=callers_level(),
-            )
-        if first == second == 0 and not solution.score.any():  # A constant: the heavier class.
-            return 1 / solution.goal, float(np.sign((problem.low + problem.high).sum()))
-        margin = margin if margin > 0 else solution.goal
-        return 1 / margin, (first + second) / 2 / margin
+    def _limits(self, class_weighted: Floats) -> tuple[Floats, float]:
+        return class_weighted, self.nu

@@ -1,83 +1,97 @@
-"""One class against one: the dual problem of each pair of classes, on columns that all share."""
+"""One class against one: which pairs are solved together, on columns that all share."""
 
-from itertools import accumulate, combinations, pairwise
-from math import hypot
-from typing import NamedTuple
+from collections.abc import Sequence
+from itertools import accumulate, combinations, combinations_with_replacement, product
+from math import sqrt
 
 import numpy as np
 
 from .._data.typing import Floats, Indices
 from .._engine.gram.matrix import Columns
 from .._parallel.shards import map_blocks
-from .._solvers.dual.problem import DualProblem, Solution
+from .._solvers.dual.all_pairs import Meeting, Results, solve_pairs
+from .._solvers.dual.problem import Solution
 from .._solvers.dual.solver import Solver
-from ._training import Outcome, fill
+from ._training import Outcome
 
 #: Columns that take less than this many nanoseconds to pack are not worth a second thread.
 _LEAST_PACKING = 1e6
-#: Small pairs are solved in batches of at most this many kernel values, and pairs.
-_BATCH_VALUES, _BATCH_PAIRS = 1 << 20, 256
-#: Nanoseconds to solve a small pair, for each of its kernel values, and to set one up in Python.
-_SOLVING, _SETTING_UP = 15, 1e4
+#: Neighbouring classes share a band of up to this many rows. Two bands' sheet then takes 0.5 MB.
+_BAND_ROWS = 128
+#: Nanoseconds to solve a small pair, for each of its kernel values and at the least.
+_SOLVING, _SETTING_UP = 5, 1e3
+#: Small pairs are solved in batches that take this long, of which Python takes a few hundredths.
+_BATCH_WORK = 2e6
+_SOLVED = Outcome("optimal", 0, 0, 0)
 
 
-class Pair(NamedTuple):
-    """The rows of two classes: the first's, which are positive, and then the second's."""
-
-    columns: Columns
-    n_first: int
-    signs: Floats
-
-    @property
-    def rows(self) -> Indices:
-        return self.columns.indices
-
-    def problem(self, limits: Floats, nu: float | None = None) -> DualProblem:
-        """C-SVC with these bounds on the multipliers, or nu-SVC with these weights."""
-        signs, n = self.signs, self.n_first
-        low, high = np.zeros(len(signs)), limits.copy()
-        low[n:], high[n:] = -limits[n:], 0
-        if nu is None:
-            return DualProblem(self.columns, signs, low, high, np.zeros(len(signs)), len(signs))
-        # A fold may have a little less of a class than nu asks for.
-        each = min(nu * limits.sum() / 2, limits[:n].sum(), limits[n:].sum())
-        start = np.concatenate([fill(limits[:n], each), -fill(limits[n:], each)])
-        return DualProblem(self.columns, np.zeros_like(signs), low, high, start, n, scale=0)
+def _bands(counts: list[int]) -> list[range]:
+    bands, first, size = [], 0, 0
+    for label, count in enumerate(counts):
+        if size and size + count > _BAND_ROWS:
+            bands.append(range(first, label))
+            first, size = label, 0
+        size += count
+    return [*bands, range(first, len(counts))]
 
 
 class Classes:
-    """The rows of positive weight, class by class. Every label from 0 up has some."""
+    """The rows of positive weight, class by class. Every label from 0 up has some.
+
+    ``batches`` are the runs of ``meetings`` that are solved in one call. Each has the number of
+    rows of one pair that would be as much work.
+    """
 
     def __init__(self, solver: Solver, labels: Indices, weights: Floats, raw: bool = False) -> None:
-        rows = np.flatnonzero(weights)
-        self.rows = rows[np.argsort(labels[rows], kind="stable")]
-        self.counts = np.bincount(labels[rows])
-        edges = [0, *accumulate(self.counts.tolist())]
-        members = [self.rows[start:stop] for start, stop in pairwise(edges)]
-        #: The number of rows in the largest pair.
-        self.largest = int(np.sort(self.counts)[-2:].sum())
-        self.small = solver.is_small(self.largest)
-        self._signs = np.repeat([1.0, -1.0], self.largest)
-        gram = solver.gram
-        #: Setting a pair up is most of its time, so threads would only wait for the GIL.
-        self.tiny = self.largest**2 * (gram.cost + _SOLVING) < _SETTING_UP
-        threaded = gram.threaded and 200 * gram.cost * len(rows) > _LEAST_PACKING
-        self._columns: list[Columns] = map_blocks(
-            lambda label: solver.columns(members[label], self.largest, raw),
-            len(members),
-            solver.n_threads if threaded else 1,
-        )
+        rows = weights.nonzero()[0]
+        labels = labels[rows]
+        self.rows, self.counts = rows[labels.argsort(kind="stable")], np.bincount(labels)
+        counts = self.counts.tolist()
+        edges = [0, *accumulate(counts)]
+        self.edges = np.array(edges, np.intp)
 
-    def pair(self, first: int, second: int) -> Pair:
-        n_first, n_second = len(self._columns[first].indices), len(self._columns[second].indices)
-        signs = self._signs[self.largest - n_first : self.largest + n_second]
-        return Pair(self._columns[first] + self._columns[second], n_first, signs)
+        small, large = [], []
+        for a, b in combinations_with_replacement(_bands(counts), 2):
+            firsts, seconds = counts[a.start : a.stop], counts[b.start : b.stop]
+            if a == b and len(a) == 1:
+                continue
+            if solver.is_small(sum(sorted(firsts)[-2:]) if a == b else max(firsts) + max(seconds)):
+                small.append((a, b))
+            else:
+                pairs = combinations(a, 2) if a == b else product(a, b)
+                large += [(range(i, i + 1), range(j, j + 1)) for i, j in pairs]
+
+        def columns_of(meetings: list[tuple[range, range]], size: int) -> dict[range, Columns]:
+            bands = list(dict.fromkeys(band for both in meetings for band in both))
+            members = [self.rows[edges[band.start] : edges[band.stop]] for band in bands]
+            threaded = solver.gram.threaded and 200 * solver.gram.cost * len(rows) > _LEAST_PACKING
+            made = map_blocks(
+                lambda place: solver.columns(members[place], size, raw),
+                len(bands),
+                solver.n_threads if threaded else 1,
+            )
+            return dict(zip(bands, made, strict=True))
+
+        self.meetings: list[Meeting] = []
+        self.batches: dict[range, float] = {}
+        columns, start, work = columns_of(small, 2), 0, 0.0
+        for stop, (a, b) in enumerate(small, 1):
+            self.meetings.append(Meeting(a, b, columns[a], columns[b], True))
+            n, m = len(columns[a].indices), len(columns[b].indices)
+            each = _SETTING_UP + _SOLVING * (n / len(a) + m / len(b)) ** 2
+            work += 2 * n * m * solver.gram.cost + len(a) * len(b) * each / (1 + (a == b))
+            if work > _BATCH_WORK or stop == len(small):
+                self.batches[range(start, stop)] = sqrt(work / _SOLVING)
+                start, work = stop, 0.0
+        columns = columns_of(large, sum(sorted(counts)[-2:])) if large else {}
+        for place, (a, b) in enumerate(large, len(small)):
+            self.meetings.append(Meeting(a, b, columns[a], columns[b], False))
+            self.batches[range(place, place + 1)] = counts[a.start] + counts[b.start]
 
 
 class PairTable:
-    """One classifier's pairs, and their results in LIBSVM's layout.
+    """One classifier's pairs, and their ``results``.
 
-    A row of class i has its coefficient against class j in line j - 1 if j > i, else in line j.
     ``class_weighted`` are the weights times the classes' factors. A class may have no weight here,
     and is then left out. ``folds`` are for the probabilities.
     """
@@ -85,56 +99,54 @@ class PairTable:
     def __init__(
         self, classes: Classes, weights: Floats, class_weighted: Floats, folds: Indices | None
     ) -> None:
-        self.classes, self.weights, self.class_weighted, self.folds = (
-            classes,
-            weights,
-            class_weighted,
-            folds,
+        self.classes, self.folds, rows = classes, folds, classes.rows
+        self.class_weighted, weights = class_weighted[rows], weights[rows]
+        present = np.maximum.reduceat(weights, classes.edges[:-1]) > 0
+        self.present = present.nonzero()[0]
+        places = present.cumsum() * present - 1
+        self.results = Results(
+            classes.edges, places, weights, None if folds is None else folds[rows]
         )
-        starts = np.cumsum(classes.counts) - classes.counts
-        present = np.maximum.reduceat(weights[classes.rows], starts) > 0
-        self.present = np.flatnonzero(present).tolist()
-        self._pairs = list(combinations(range(len(self.present)), 2))
-        self._edges = np.cumsum([0, *classes.counts[present]]).tolist()
-        self._rows = classes.rows[present.repeat(classes.counts)]
-        self._coefficients = np.zeros((len(self.present) - 1, len(self._rows)))
-        self._intercepts = np.zeros(len(self._pairs))
-        self._explicit: dict[int, Floats] = {}
-        self.sigmoids = np.zeros((len(self._pairs), 2))
-        self.outcomes = [Outcome("optimal", 0, 0, 0)] * len(self._pairs)
-        #: Of the problems that were solved only for their held-out values.
-        self.trials: list[Outcome] = []
 
     def batches(self) -> list[range]:
-        """The pairs, in runs that are solved together."""
-        n, largest = len(self._pairs), self.classes.largest
-        step = min(_BATCH_VALUES // largest**2, _BATCH_PAIRS) if self.classes.small else 1
-        return [range(start, min(start + step, n)) for start in range(0, n, step)]
+        return list(self.classes.batches)
 
-    def size(self, batch: range) -> float:
-        """The rows of one pair that would be as much work as the batch."""
-        edges, pairs = self._edges, self._pairs[batch.start : batch.stop]
-        return hypot(*(edges[i + 1] - edges[i] + edges[j + 1] - edges[j] for i, j in pairs))
+    def solve(
+        self,
+        solver: Solver,
+        batch: range,
+        limits: Floats,
+        nu: float,
+        starts: Sequence[Floats] | None = None,
+    ) -> list[Solution]:
+        """`solve_pairs`, with a limit for each of ``class_weighted``."""
+        meetings = self.classes.meetings[batch.start : batch.stop]
+        return solve_pairs(solver, meetings, limits, nu, self.results, starts)
 
-    def pair(self, index: int) -> Pair:
-        i, j = self._pairs[index]
-        return self.classes.pair(self.present[i], self.present[j])
+    @property
+    def outcomes(self) -> list[Outcome]:
+        """One for each pair. The one with the largest gap stands for all that were solved."""
+        found = self.results
+        outcomes = [Outcome("optimal", 0, float(found.gaps.max()), 0)] * len(found.gaps)
+        for index, status in found.statuses.items():
+            ending = found.violations[index], found.gaps[index], int(found.steps[index])
+            outcomes[index] = Outcome(status, *ending)
+        return outcomes
 
-    def enter(self, index: int, solution: Solution, scale: float, intercept: float) -> None:
-        (i, j), edges, beta = self._pairs[index], self._edges, solution.beta * scale
-        n_first = edges[i + 1] - edges[i]
-        self._coefficients[j - 1, edges[i] : edges[i + 1]] = beta[:n_first]
-        self._coefficients[i, edges[j] : edges[j + 1]] = beta[n_first:]
-        self._intercepts[index], self.outcomes[index] = intercept, Outcome.of(solution)
-        if solution.weights is not None:
-            self._explicit[index] = scale * solution.weights
+    @property
+    def trials(self) -> list[Outcome]:
+        """The same, of the problems that were solved only for their held-out values."""
+        failed = [Outcome(*ending) for ending in sorted(self.results.trials)]
+        return failed + [_SOLVED] * (self.results.n_trials - len(failed))
 
     def expansion(self) -> tuple[Indices, Indices, Floats, Floats, dict[int, Floats]]:
         """``support_``, ``n_support_``, ``dual_coef_``, ``intercept_``, and explicit weights."""
-        used = np.flatnonzero(self._coefficients.any(axis=0))
+        found = self.results
+        used = found.coefficients.any(axis=0).nonzero()[0]
         # With two classes, scikit-learn makes the second one positive.
-        sign = -1 if len(self._pairs) == 1 else 1
-        dual_coef = np.ascontiguousarray(sign * self._coefficients[:, used])
-        n_support = np.diff(np.searchsorted(used, self._edges))
-        explicit = {index: sign * weights for index, weights in self._explicit.items()}
-        return self._rows[used], n_support, dual_coef, sign * self._intercepts, explicit
+        sign = -1 if len(self.present) == 2 else 1
+        dual_coef = sign * found.coefficients.take(used, axis=1)
+        edges = used.searchsorted(self.classes.edges)
+        n_support = (edges[1:] - edges[:-1])[self.present]
+        explicit = {index: sign * weights for index, weights in found.explicit.items()}
+        return self.classes.rows[used], n_support, dual_coef, sign * found.intercepts, explicit

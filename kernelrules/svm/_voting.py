@@ -1,36 +1,40 @@
 """What a classifier made of one-against-one machines does: fit its pairs, and count their votes."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import ClassifierMixin
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from .._data.typing import Floats, Indices
-from .._data.validation import check_class_count, check_option, class_weights, encode_classes
-from .._parallel.threads import single_threaded_blas
-from .._solvers.dual.problem import DualProblem, Solution
-from .._solvers.dual.sigmoid import fit_sigmoid
+from .._data.validation import (
+    callers_level,
+    check_class_count,
+    check_option,
+    class_weights,
+    encode_classes,
+)
+from .._parallel.threads import single_threaded_blas, thread_count
+from .._solvers.dual.problem import Solution
 from .._solvers.dual.solver import Solver
 from ..kernels._base import count_rows
+from ._ballot import count
 from ._base import BaseSVM, Frame, check_flag
-from ._pairs import Classes, Pair, PairTable
+from ._pairs import Classes, PairTable
 from ._probability import couple
-from ._training import Outcome, run_tasks
+from ._training import run_tasks
 
 #: Folds in which decision values are held out for the probabilities, as in LIBSVM.
 _FOLDS = 5
-#: A weak model's intercept leans to the class that its fold took fewer rows from. That has drowned
-#: the held-out sums if the sigmoid is this many times steeper with the whole model's intercept.
-_DROWNED = 2
-#: Queries are taken in blocks that have this many values for their classes squared.
-_BLOCK_VALUES = 1 << 21
+#: Queries are taken in blocks that hold about this many sums, or kernel values.
+_BLOCK_VALUES = 1 << 20
+_MOST_STEPS = np.iinfo(np.int32).max
 
 
 def _has_probabilities(classifier: "VotingSVM") -> bool:
@@ -39,8 +43,16 @@ def _has_probabilities(classifier: "VotingSVM") -> bool:
     return True
 
 
+def _in_blocks(work: Callable[[Any], Floats], X: Any, n_values: int) -> Floats:
+    """``work(X)``, if it holds ``n_values`` for each row. A block is whole panels."""
+    step, n = 32 * (1 + _BLOCK_VALUES // (32 * n_values + 1)), count_rows(X)
+    if n <= step:
+        return work(X)
+    return np.concatenate([work(X[start : start + step]) for start in range(0, n, step)])
+
+
 class VotingSVM(ClassifierMixin, BaseSVM):
-    """A subclass states a pair's problem, and how its solution becomes a decision function."""
+    """A subclass states the limits of its multipliers, and its nu if it has one."""
 
     probability: bool | str
     class_weight: Mapping[Any, float] | str | None
@@ -66,9 +78,7 @@ class VotingSVM(ClassifierMixin, BaseSVM):
         X = self._read_queries(X)
         if len(self.classes_) == 2:
             return self._values(X)
-        return self._map_pairs(
-            X, self._ranks if self.decision_function_shape == "ovr" else np.asarray
-        )
+        return self._count(X, "ranks" if self.decision_function_shape == "ovr" else "values")
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The class with most votes, for each row of X.
@@ -97,9 +107,12 @@ class VotingSVM(ClassifierMixin, BaseSVM):
         if self._sigmoids is None:
             raise NotFittedError("This model was fitted with probability=False. Fit it again.")
         slopes, offsets = self._sigmoids.T
+        n_classes = len(self.classes_)
         with single_threaded_blas():
-            return self._map_pairs(
-                X, lambda values: couple(slopes * values + offsets, len(self.classes_))
+            return _in_blocks(
+                lambda X: couple(slopes * self._count(X, "values") + offsets, n_classes),
+                X,
+                n_classes**2,
             )
 
     @available_if(_has_probabilities)
@@ -107,12 +120,9 @@ class VotingSVM(ClassifierMixin, BaseSVM):
         """The logarithm of `predict_proba`."""
         return np.log(self.predict_proba(X))
 
-    def _problem(self, pair: Pair, weights: Floats) -> DualProblem:
+    def _limits(self, class_weighted: Floats) -> tuple[Floats, float]:
+        """C-SVC's bounds on the multipliers and 0, or nu-SVC's weights and nu."""
         raise NotImplementedError
-
-    def _scale_and_intercept(self, problem: DualProblem, solution: Solution) -> tuple[float, float]:
-        """The decision function is scale · Σ β·K + intercept."""
-        return 1.0, solution.levels[0]
 
     def _wants_probabilities(self) -> bool:
         return not isinstance(self.probability, str) and bool(self.probability)
@@ -144,13 +154,20 @@ class VotingSVM(ClassifierMixin, BaseSVM):
         solver, frame = self._solver(X, weights)
         classes = Classes(solver, labels, weights)
         table = PairTable(classes, weights, class_weighted, self._deal_folds(labels, weights))
-        batches = table.batches()
+        batches, limits = table.batches(), self._limits(table.class_weighted)
         run_tasks(
-            lambda task, solver: self._fit_batch(solver, table, batches[task]),
-            [table.size(batch) for batch in batches],
-            replace(solver, n_threads=1) if classes.tiny else solver,
+            lambda task, solver: table.solve(solver, batches[task], *limits),
+            list(classes.batches.values()),
+            solver,
             self._label(),
         )
+        if table.results.lacks_margin:
+            warnings.warn(
+                f"At nu={limits[1]:g} two classes overlap so much that no margin is left between "
+                "them, and their decision values mean little. Raise nu, or lower tol.",
+                ConvergenceWarning,
+                stacklevel=callers_level(),
+            )
         self._set_table(X, table, frame)
         self._set_report(solver, table.outcomes, table.trials)
 
@@ -167,48 +184,12 @@ class VotingSVM(ClassifierMixin, BaseSVM):
         self, solver: Solver, table: PairTable, batch: range, starts: Sequence[Floats] = ()
     ) -> list[Solution]:
         """Solve for some pairs, from near the given ``starts``, and enter them in the table."""
-        pairs = [table.pair(index) for index in batch]
-        problems = [self._problem(pair, table.class_weighted[pair.rows]) for pair in pairs]
-        solutions = solver.solve_all(list(map(DualProblem.near, problems, starts)) or problems)
-        for index, pair, problem, solution in zip(batch, pairs, problems, solutions, strict=True):
-            scale, intercept = self._scale_and_intercept(problem, solution)
-            table.enter(index, solution, scale, intercept)
-            if table.folds is not None:
-                folds = table.folds[pair.rows]
-                used = folds >= 0
-                sums, own = self._held_out(solver, table, pair, folds, solution.beta)[:, used]
-                rows = pair.signs[used], table.weights[pair.rows][used]
-                usual, level = (fit_sigmoid(sums + each, *rows) for each in (own, intercept))
-                table.sigmoids[index] = level if level[0] > _DROWNED * usual[0] else usual
-        return solutions
-
-    def _held_out(
-        self, solver: Solver, table: PairTable, pair: Pair, folds: Indices, beta: Floats
-    ) -> Floats:
-        """Each row's Σ β·K and intercept, from the model without its fold, begun near ``beta``."""
-        class_weighted, values = table.class_weighted[pair.rows], np.zeros((2, len(folds)))
-        parts, problems = [], []
-        # Each fold's number of rows, and the sum of their signs. Fold -1 has the unused rows.
-        counts, sums = (np.bincount(folds + 1, of)[1:].tolist() for of in (None, pair.signs))
-        for fold in np.flatnonzero(counts).tolist():
-            held, left = folds == fold, sum(sums) - sums[fold]
-            if abs(left) == sum(counts) - counts[fold]:  # At most one class is left, and it wins.
-                values[1, held] = np.sign(left)
-            else:  # The solver scores a row of weight 0 all the same.
-                parts.append(held)
-                problems.append(self._problem(pair, class_weighted * ~held).near(beta))
-        for held, problem, trial in zip(parts, problems, solver.solve_all(problems), strict=True):
-            scale, intercept = self._scale_and_intercept(problem, trial)
-            values[0, held] = scale * (problem.target - trial.score)[held]
-            values[1, held] = intercept
-            table.trials.append(Outcome.of(trial))
-        return values
+        return table.solve(solver, batch, *self._limits(table.class_weighted), starts)
 
     def _set_table(self, X: Any, table: PairTable, frame: Frame) -> None:
         self._set_expansion(X, *table.expansion(), frame)
-        self._sigmoids = None if table.folds is None else table.sigmoids
-        steps = [outcome.steps for outcome in table.outcomes]
-        self.n_iter_ = np.minimum(steps, np.iinfo(np.int32).max).astype(np.int32)
+        self._sigmoids = None if table.folds is None else table.results.sigmoids.copy()
+        self.n_iter_ = np.minimum(table.results.steps, _MOST_STEPS).astype(np.int32)
 
     def _by_problem(self) -> sparse.csr_array:
         n_classes = len(self.n_support_)
@@ -220,49 +201,50 @@ class VotingSVM(ClassifierMixin, BaseSVM):
         shape = n_classes * (n_classes - 1) // 2, len(self._coefficients)
         return sparse.csr_array((self._coefficients[vectors, lines], (problems, vectors)), shape)
 
-    def _map_pairs(self, X: Any, reduce: Callable[[Floats], NDArray[Any]]) -> NDArray[Any]:
-        """``reduce`` of the pairs' decision values, which are positive for a pair's first class."""
-        step = 32 * (1 + _BLOCK_VALUES // (32 * len(self.classes_) ** 2))
-        if count_rows(X) <= step:
-            return reduce(self._pair_values(X))
-        starts = range(0, count_rows(X), step)
-        return np.concatenate([reduce(self._pair_values(X[at : at + step])) for at in starts])
+    def _count(self, X: Any, wanted: str) -> Floats:
+        """What `count` gives for validated rows."""
+        k, n_threads = len(self.classes_), thread_count(self.n_jobs)
+        if k == 2:
+            return count(-self._values(X)[:, None], k, wanted)
+        if self._explicit is None and self._normals is None:
+            return self._count_by_support(X, wanted, self.intercept_, n_threads)
 
-    def _pair_values(self, X: Any) -> Floats:
-        if len(self.classes_) == 2:
-            return -self._values(X)[:, None]
-        return self._decide(X, self._pair_sums if self._normals is None else self._linear_values)
+        def by_support(X: Any) -> Floats:
+            if self._normals is not None:
+                return self._linear_values(X)
+            return self._count_by_support(X, "values", np.zeros(len(self.intercept_)), n_threads)
 
-    def _pair_sums(self, X: Any) -> Floats:
-        n_classes = len(self.classes_)
-        sums = self._expansion(X, np.repeat(np.arange(n_classes), self.n_support_))
-        sums = sums.reshape(len(sums), -1)
-        if sums.shape[1] < n_classes * (n_classes - 1):  # The last classes have no support vectors.
-            sums = np.pad(sums, ((0, 0), (0, n_classes * (n_classes - 1) - sums.shape[1])))
-        i, j = np.triu_indices(n_classes, 1)
-        values = sums.take(i * (n_classes - 1) + j - 1, axis=1)
-        values += sums.take(j * (n_classes - 1) + i, axis=1)
-        return np.asarray(values)
+        def work(X: Any) -> Floats:
+            values = np.ascontiguousarray(self._decide(X, by_support))
+            return count(values, k, wanted, n_threads=n_threads)
 
-    def _tally(self, firsts: NDArray[Any], seconds: NDArray[Any]) -> Floats:
-        """For each class, the sum of what its pairs give to their first or their second class."""
-        n_classes, start = len(self.classes_), 0
-        totals = np.zeros((len(firsts), n_classes))
-        for i in range(n_classes - 1):
-            pairs = slice(start, start := start + n_classes - 1 - i)
-            totals[:, i] += firsts[:, pairs].sum(axis=1)
-            totals[:, i + 1 :] += seconds[:, pairs]
-        return totals
+        return _in_blocks(work, X, 4 * k * k)
 
-    def _ranks(self, values: Floats) -> Floats:
-        confidence = self._tally(values, -values)
-        return self._tally(values >= 0, values < 0) + confidence / (3 * (abs(confidence) + 1))
+    def _count_by_support(self, X: Any, wanted: str, intercepts: Any, n_threads: int) -> Floats:
+        """From the kernel values or from the classes' sums, whichever are fewer."""
+        k, n_vectors = len(self.classes_), len(self.support_)
+        intercepts, operator = np.ascontiguousarray(intercepts, np.float64), self._operator
+
+        def by_values(X: Any) -> Floats:
+            if operator is None:
+                values = X.take(self.support_, axis=1)
+            else:
+                bound = self._bind(operator.rows, operator)
+                values = bound.block(self._nonempty.narrow(X), n_threads=n_threads)
+            model = intercepts, self._coefficients, self.n_support_
+            return count(values, k, wanted, *model, n_threads)
+
+        def by_sums(X: Any) -> Floats:
+            sums = self._expansion(X, np.arange(k).repeat(self.n_support_))
+            if sums.shape[1] < k:  # The last classes have no support vectors.
+                sums = np.pad(sums, ((0, 0), (0, k - sums.shape[1]), (0, 0)))
+            return count(sums.reshape(len(sums), -1), k, wanted, intercepts, n_threads=n_threads)
+
+        if operator is None or n_vectors < k * k:
+            return _in_blocks(by_values, X, n_vectors)
+        return _in_blocks(by_sums, X, k * k)
 
     def _winners(self, X: Any) -> Indices:
         if len(self.classes_) == 2:
             return (self._values(X) >= 0).astype(np.intp)
-        if self.break_ties:
-            return self._map_pairs(X, lambda values: self._ranks(values).argmax(axis=1))
-        return self._map_pairs(
-            X, lambda values: self._tally(values > 0, values <= 0).argmax(axis=1)
-        )
+        return self._count(X, "ranks" if self.break_ties else "votes").argmax(axis=1)

@@ -20,7 +20,9 @@ cdef struct Point:
     double a, b, loss, da, db, daa, dab, dbb
 
 
-def fit_sigmoid(const double[::1] values, const double[::1] signs, const double[::1] weights):
+cpdef (double, double) fit_sigmoid(
+    const double[::1] values, const double[::1] signs, const double[::1] weights
+) noexcept nogil:
     """(a, b) such that expit(a·value + b) estimates the chance of a positive sign.
 
     The targets are pulled in from 0 and 1 as by Platt (1999), so a finite optimum exists. The
@@ -28,10 +30,8 @@ def fit_sigmoid(const double[::1] values, const double[::1] signs, const double[
     tilts a weak model towards the other class.
     """
     cdef Rows rows = Rows(&values[0], &signs[0], &weights[0], values.shape[0], 0, 0, 0, 0, 0, 0)
-    cdef Point best
+    cdef Point best = descend(&rows, visit(&rows, 0, prepare(&rows)))
     cdef double mean
-    with nogil:
-        best = descend(&rows, visit(&rows, 0, prepare(&rows)))
     if best.a < 0:  # The loss is convex, so the best slope that is allowed is 0.
         mean = rows.positive_share * rows.positive_target
         mean += (1 - rows.positive_share) * rows.negative_target

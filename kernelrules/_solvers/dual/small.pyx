@@ -1,7 +1,4 @@
-"""Problems so small that each is one block, solved one after another without the GIL.
-
-Many classes make thousands of them, and then setting up a `DualSolver` costs more than solving.
-"""
+"""Problems so small that each is one block: setting up a `DualSolver` would cost more."""
 
 import numpy as np
 
@@ -13,9 +10,7 @@ from libc.string cimport memcpy
 from kernelrules._engine.gram.matrix cimport Columns, Gram, GramView
 from kernelrules._engine.gram.readers cimport Stripe
 from kernelrules._engine.tiles.row_view cimport aligned
-from kernelrules._solvers.dual.block cimport (
-    Block, BlockSolver, block_solver, inside, make_room, row_stride,
-)
+from kernelrules._solvers.dual.block cimport Block, block_solver, inside, make_room, row_stride
 from kernelrules._solvers.dual.subproblem cimport Subproblem
 
 cdef enum:
@@ -28,12 +23,42 @@ cdef struct Place:
     Py_ssize_t n_columns, n, split
 
 
-def solve_small(Gram gram, list problems, double tol, int64_t max_steps, double factor):
-    """(beta, score, levels, gap, violation, steps) for each problem, on float64 columns.
+cdef class SmallSolver:
+    """A ``block`` with room for n variables, to be filled. ``columns`` are any of the matrix."""
 
-    The violation is from scores that are computed afresh. It is under ``tol`` if the problem is
-    solved, and the gap is not finite if values overflowed.
-    """
+    def __init__(self, Columns columns, Py_ssize_t n, int64_t max_steps):
+        self.sub, self.solve_block = Subproblem(columns, 0, 0), block_solver()
+        self.max_steps, self.memory = max_steps, []
+        make_room(&self.block, n, self.memory)
+        self.block.rounding = DBL_EPSILON
+
+    cdef bint descend(self, const double* target, double goal, End* end) noexcept nogil:
+        """Go on from the block's ``beta`` and the end's ``steps``. Returns whether it is solved.
+
+        The violation is from scores that are computed afresh. The gap is not finite if values
+        overflowed.
+        """
+        cdef Block* block = &self.block
+        cdef int64_t steps = STEPS_PER_VARIABLE * block.n if is_finite(block) else 0
+        if self.max_steps >= 0:
+            steps = min(steps, self.max_steps - end.steps)
+        score_afresh(block, target)
+        end.steps += self.solve_block(block, inside(goal), steps)
+        score_afresh(block, target)
+        end.violation, end.goal = self.violation(), goal
+        end.gap = self.sub.summarise(target, end.levels)
+        return end.violation < goal and isfinite(end.gap)
+
+    cdef double violation(self) noexcept nogil:
+        """By the block's scores. This points ``sub`` at the block."""
+        self.sub.n, self.sub.split = self.block.n, self.block.split
+        self.sub.beta, self.sub.score = self.block.beta, self.block.score
+        self.sub.low, self.sub.high = self.block.low, self.block.high
+        return max(self.sub.extremes().violation, 0.0)
+
+
+def solve_small(Gram gram, list problems, double tol, int64_t max_steps, double factor):
+    """(beta, score, levels, gap, violation, steps) for each problem, on float64 columns."""
     cdef Py_ssize_t p, start = 0, largest = 0, count = len(problems)
     cdef list memory = []
     cdef Place* places = <Place*> aligned(memory, count * sizeof(Place))
@@ -46,34 +71,20 @@ def solve_small(Gram gram, list problems, double tol, int64_t max_steps, double 
     cdef double[::1] targets = np.concatenate(fields[1]), betas = np.concatenate(fields[4])
     cdef double[::1] lows = np.concatenate(fields[2]), highs = np.concatenate(fields[3])
     cdef double[::1] scores = np.empty(targets.shape[0])
-    cdef double[:, ::1] ends = np.empty((count, 5))
-    cdef Subproblem sub = Subproblem(columns, 0, 0)  # to look at each problem where it lies
+    cdef End* ends = <End*> aligned(memory, count * sizeof(End))
+    cdef SmallSolver small = SmallSolver(columns, largest, max_steps)
+    cdef Block* block = &small.block
     cdef GramView view = GramView(gram, factor, 1)
-    cdef BlockSolver solve_block = block_solver()
-    cdef Block block
-    cdef int64_t steps
-    make_room(&block, largest, memory)
-    block.rounding = DBL_EPSILON
     view.use(False)
     with nogil:
         for p in range(count):
-            sub.n = block.n = places[p].n
-            sub.split = block.split = places[p].split
-            sub.beta = block.beta = &betas[start]
-            sub.score = block.score = &scores[start]
-            sub.low = block.low = &lows[start]
-            sub.high = block.high = &highs[start]
+            block.n, block.split, ends[p].steps = places[p].n, places[p].split, 0
+            block.beta, block.score = &betas[start], &scores[start]
+            block.low, block.high = &lows[start], &highs[start]
             block.stride = row_stride(block.n)
             if not p or places[p].stripes != places[p - 1].stripes or places[p - 1].n != block.n:
-                fill(view, places + p, &block)
-            steps = STEPS_PER_VARIABLE * block.n if is_finite(&block) else 0
-            score_afresh(&block, &targets[start])
-            ends[p, 4] = solve_block(
-                &block, inside(tol), steps if max_steps < 0 else min(steps, max_steps)
-            )
-            score_afresh(&block, &targets[start])
-            ends[p, 3] = max(sub.extremes().violation, 0.0)
-            ends[p, 2] = sub.summarise(&targets[start], &ends[p, 0])
+                fill(view, places + p, block)
+            small.descend(&targets[start], tol, ends + p)
             start += block.n
     view.release()
 
@@ -81,8 +92,8 @@ def solve_small(Gram gram, list problems, double tol, int64_t max_steps, double 
     for p in range(count):
         part = slice(start, start + places[p].n)
         results.append((
-            betas.base[part], scores.base[part], (ends[p, 0], ends[p, 1]), ends[p, 2], ends[p, 3],
-            <int64_t> ends[p, 4],
+            betas.base[part], scores.base[part], (ends[p].levels[0], ends[p].levels[1]),
+            ends[p].gap, ends[p].violation, ends[p].steps,
         ))
         start += places[p].n
     return results
