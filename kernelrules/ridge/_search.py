@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -14,12 +15,13 @@ from .._data.saving import public_in
 from .._data.sparsity import dense
 from .._data.spread import spread
 from .._data.typing import Floats
-from .._data.validation import all_or_nothing, check_number
+from .._data.validation import all_or_nothing, callers_level, check_number
 from .._parallel.shards import map_blocks
 from .._parallel.threads import single_threaded_blas, thread_count
 from .._solvers.least_squares.dual import FACTOR_BYTES
 from .._solvers.least_squares.factors import Indefinite
 from .._solvers.least_squares.left_out import MOST_EIGENVECTORS, FeatureSpectrum, Spectrum
+from ..kernels import Kernel
 from ..svm._base import check_flag
 from ..svm._scale import Scale
 from ._base import check_alpha
@@ -88,7 +90,7 @@ class KernelRidgeCV(ExactRidge):
         The values of gamma to try, on the features as they are. With None or a count, each feature
         is measured in its own standard deviation, and gamma goes from 2⁻⁴ to 2⁶ over their number.
         None means 6 values, then more while the narrowest is best, then the best's neighbours at
-        half the spacing. A kernel that has no gamma ignores it.
+        half the spacing. A kernel that has no gamma ignores it, with a warning if it is an object.
     kernel : str, Kernel or callable, default="rbf"
     per_feature : bool, default=False
         From the grid's best point, go on to tune each feature's gamma by the likelihood, on up to
@@ -200,9 +202,16 @@ class KernelRidgeCV(ExactRidge):
         self.scale_: Any = 1.0
         scale = Scale(self.X_fit_, self._weights).seen_by(self._program.kernel)
         if not self._program.has_width:
-            if not self._takes_gamma():
-                return np.ones(1)
-            return gammas * scale.gamma() if relative else gammas
+            if self._takes_gamma():
+                return gammas * scale.gamma() if relative else gammas
+            if self.gammas is not None and isinstance(self.kernel, Kernel):
+                warnings.warn(
+                    f"gammas is ignored: the kernel object {self.kernel._label()} has no width, "
+                    "and uses no gamma but its own. Give the kernel by name to search that.",
+                    UserWarning,
+                    stacklevel=callers_level(),
+                )
+            return np.ones(1)
         if not relative:
             if not self.per_feature:
                 scale.warn_if_lopsided(self)

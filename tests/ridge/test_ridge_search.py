@@ -8,7 +8,7 @@ from scipy import sparse
 
 from kernelrules._operator.operator import KernelOperator
 from kernelrules._solvers.least_squares import left_out as spectra
-from kernelrules.kernels import Gaussian, Linear
+from kernelrules.kernels import Gaussian, Laplacian, Linear
 from kernelrules.ridge import KernelRidge, KernelRidgeCV, _search
 from kernelrules.ridge._problem import Merged, WeightedGram
 from kernelrules.ridge._widths import Deviance
@@ -169,3 +169,12 @@ def test_the_default_grid_does_not_extrapolate_like_a_polynomial(rng):
     X = rng.normal(size=(200, 3))
     y = X[:, 0] ** 2 + X[:, 1] + rng.normal(0, 0.01, 200)
     assert abs(KernelRidgeCV().fit(X, y).predict([[0, 0, 60]])[0]) < 5 * np.ptp(y)
+
+
+@pytest.mark.filterwarnings("error")
+def test_gammas_that_a_kernel_object_will_not_use_get_a_warning(rng):
+    X = rng.normal(size=(30, 2))
+    with pytest.warns(UserWarning, match=r"gammas is ignored: the kernel object Laplacian\("):
+        KernelRidgeCV(kernel=Laplacian(), gammas=[0.1, 2]).fit(X, X[:, 0])
+    KernelRidgeCV(kernel=Laplacian()).fit(X, X[:, 0])
+    assert KernelRidgeCV(kernel="laplacian", gammas=[0.1, 2]).fit(X, X[:, 0]).gamma_ in (0.1, 2)
