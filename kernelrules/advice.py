@@ -1,7 +1,7 @@
 """Which model suits the shape of a data set."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
@@ -58,7 +58,9 @@ class Advice:
 
 
 @tolerant
-def advise(X: Any, y: Any, *, task: str = "auto") -> Advice:
+def advise(
+    X: Any, y: Any, *, task: Literal["auto", "classification", "regression"] = "auto"
+) -> Advice:
     """A model to start from, chosen by the numbers of rows and features. Nothing is fitted.
 
     Parameters

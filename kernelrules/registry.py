@@ -10,6 +10,7 @@ from typing import Any
 
 from . import kernels
 from .kernels import Kernel
+from .kernels._names import KernelName
 
 __all__ = ["get_kernel", "list_kernels", "register_kernel"]
 
@@ -45,7 +46,7 @@ _KINDS = "RadialKernel, WindowKernel or PairwiseKernel"
 _registered: dict[str, type[Kernel]] = {}
 
 
-def get_kernel(name: str, /, **params: Any) -> Kernel:
+def get_kernel(name: KernelName, /, **params: Any) -> Kernel:
     """Make the kernel that has this name. A plugin is imported now, and not before.
 
     Parameters

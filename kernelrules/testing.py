@@ -20,6 +20,7 @@ from .kernels import Kernel, PairwiseKernel, RadialKernel
 from .kernels._base import count_rows
 from .kernels._binding import bound_to
 from .kernels._domain import domain_of
+from .kernels._names import KernelLike
 from .kernels._program import describe
 from .registry import resolve_kernel
 
@@ -35,7 +36,7 @@ class _Nonconforming(AssertionError, ValueError):
 
 
 def check_kernel(
-    kernel: str | Kernel, *, dims: Iterable[int] = (1, 2, 10), X: Any = None
+    kernel: KernelLike, *, dims: Iterable[int] = (1, 2, 10), X: Any = None
 ) -> list[CheckReport]:
     """Test that a kernel keeps the plugin interface.
 

@@ -10,9 +10,9 @@ from .._data.memory_guard import check_fits_in_memory
 from .._data.typing import Floats
 from .._data.validation import check_bandwidth, check_objects, check_rows, check_same_names
 from .._parallel.threads import thread_count
-from ..kernels import Kernel
 from ..kernels._base import count_rows
 from ..kernels._binding import bound_to
+from ..kernels._names import KernelLike
 from ..kernels._program import describe
 from ..registry import resolve_kernel
 from .operator import KernelOperator
@@ -23,7 +23,7 @@ def gram(
     X: Any,
     Y: Any = None,
     *,
-    kernel: str | Kernel = "gaussian",
+    kernel: KernelLike = "gaussian",
     bandwidth: ArrayLike = 1.0,
     n_jobs: int | None = None,
 ) -> Floats:

@@ -1,8 +1,9 @@
 """The check that ``fit`` makes before it uses a kernel."""
 
 import warnings
-from typing import Any
+from typing import Any, get_args
 
+from .._data.options import KernelCheck
 from .._data.saving import public_in
 from .._data.typing import Indices
 from .._data.validation import callers_level, check_option
@@ -10,7 +11,7 @@ from ..kernels import Kernel, Polynomial, Sigmoid, _CallableKernel
 from ._reports import CheckReport, renumbered
 from ._verdicts import require_window, verdict
 
-POLICIES = ("auto", "raise", "warn", "off")
+POLICIES = get_args(KernelCheck)
 
 #: scikit-learn's users pass these today, so "auto" only warns about them.
 _TOLERATED = (Polynomial, Sigmoid, _CallableKernel)

@@ -14,6 +14,7 @@ from ..kernels import Kernel, PairwiseKernel, RadialKernel
 from ..kernels._binding import bound_to
 from ..kernels._columns import On
 from ..kernels._composite import Composite, Product, Scaled, Sum
+from ..kernels._names import KernelLike, WindowLike
 from ..kernels._program import describe
 from ..registry import as_kernel
 from . import _mercer, _pairwise, _regularity, _theorems
@@ -24,7 +25,7 @@ from ._reports import CheckReport
 _MOST_WINDOW_DIMENSIONS = 4096
 
 
-def check_mercer(kernel: str | Kernel, dim: int | None = None, *, X: Any = None) -> CheckReport:
+def check_mercer(kernel: KernelLike, dim: int | None = None, *, X: Any = None) -> CheckReport:
     """Check that a kernel is symmetric, with positive semi-definite Gram matrices.
 
     Support vector machines and the kernel penalty need this. The check is deterministic, and
@@ -65,7 +66,7 @@ def check_mercer(kernel: str | Kernel, dim: int | None = None, *, X: Any = None)
     return verdict(kernel, "mercer", dim, X)
 
 
-def check_regularity(kernel: str | Kernel, dim: int) -> CheckReport:
+def check_regularity(kernel: WindowLike, dim: int) -> CheckReport:
     """Check that a kernel is regular (Definition 9), which makes a kernel rule consistent.
 
     The conditions are (i) K ≥ 0; (ii) K ≥ β > 0 on a ball of radius r around the origin; and

@@ -1,7 +1,7 @@
 """The density estimator: its parameters, and what it does with them."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +9,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.memory_guard import check_fits_in_memory
+from .._data.options import KernelCheck
 from .._data.saving import SavedModel, public_in
 from .._data.sparsity import dense
 from .._data.spread import spread, warn_if_lopsided
@@ -28,6 +29,7 @@ from .._parallel.threads import progress_bar, single_threaded_blas, thread_count
 from ..checks._gate import POLICIES, check_before_use
 from ..checks._verdicts import require_window
 from ..kernels import Kernel
+from ..kernels._names import WindowLike
 from ..kernels._program import describe
 from ..registry import KernelParamsMixin
 from ..rules._base import power_of_two
@@ -37,7 +39,12 @@ from ._normalising import CosineArch, Normalised, density_kernel
 from ._radial import draw_around
 from ._sums import LogSums
 
-_METRICS = ("euclidean", "manhattan", "chebyshev", "haversine")
+_Algorithm = Literal["auto", "kd_tree", "ball_tree"]
+_Rule = Literal["scott", "silverman"]
+_Search = Literal["loo", "loo-per-feature"]
+_Metric = Literal["euclidean", "manhattan", "chebyshev", "haversine"]
+_Synonym = Literal["l2", "l1", "cityblock", "infinity", "minkowski", "p"]
+_METRICS = get_args(_Metric)
 #: scikit-learn's other names for them, and its Minkowski metric by its power.
 _SYNONYMS = {
     "l2": "euclidean",
@@ -46,7 +53,7 @@ _SYNONYMS = {
     "infinity": "chebyshev",
 }
 _POWERS = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
-_RULES, _SEARCHES = ("scott", "silverman"), ("loo", "loo-per-feature")
+_RULES, _SEARCHES = get_args(_Rule), get_args(_Search)
 #: Enough rows to show that one bandwidth cannot suit all features.
 _SPREAD_ROWS = 2000
 
@@ -125,16 +132,16 @@ class KernelDensity(KernelParamsMixin, SavedModel):
     def __init__(
         self,
         *,
-        bandwidth: str | ArrayLike = 1.0,
-        algorithm: str = "auto",
-        kernel: str | Kernel = "gaussian",
-        metric: str = "euclidean",
+        bandwidth: _Rule | _Search | ArrayLike = 1.0,
+        algorithm: _Algorithm = "auto",
+        kernel: WindowLike | Literal["tophat", "linear", "cosine"] = "gaussian",
+        metric: _Metric | _Synonym = "euclidean",
         atol: float = 0,
         rtol: float = 0,
         breadth_first: bool = True,
         leaf_size: int = 40,
         metric_params: Mapping[str, Any] | None = None,
-        kernel_check: str = "auto",
+        kernel_check: KernelCheck = "auto",
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -161,7 +168,7 @@ class KernelDensity(KernelParamsMixin, SavedModel):
         self
         """
         n_threads, self._metric = self._check_settings(), self._check_metric()
-        check_option("algorithm", self.algorithm, ("auto", "kd_tree", "ball_tree"))
+        check_option("algorithm", self.algorithm, get_args(_Algorithm))
         check_number("leaf_size", self.leaf_size, 1, integer=True)
         check_option("kernel_check", self.kernel_check, POLICIES)
         if not isinstance(self.breadth_first, bool | np.bool_):

@@ -13,6 +13,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from .._data.memory_guard import memory_left
+from .._data.options import KernelCheck, Landmarks, Penalty, Selection, Sigma
 from .._data.saving import public_in
 from .._data.typing import Floats
 from .._data.validation import all_or_nothing, callers_level, check_number, check_option
@@ -21,6 +22,7 @@ from .._solvers.features.classification import LabelledRows, LinearFit, LinearPr
 from .._solvers.features.hinge import fit_hinge
 from .._solvers.features.newton import fit_logistic
 from ..kernels._binding import fitted_kernel
+from ..kernels._names import KernelOrFunction
 from ._base import check_points, landmark_kernel
 from ._basis import Basis, make_basis, make_features
 from ._penalised import SQUARE_MATRICES, PenalisedLandmarks
@@ -199,17 +201,17 @@ class LandmarkSVC(_LandmarkClassifier):
     def __init__(
         self,
         *,
-        landmarks: Any = 1000,
-        kernel: Any = "gaussian",
-        sigma: float | str = "scale",
-        selection: str = "random",
+        landmarks: Landmarks = 1000,
+        kernel: KernelOrFunction = "gaussian",
+        sigma: Sigma = "scale",
+        selection: Selection = "random",
         random_state: Any = None,
         C: float = 1.0,
-        penalty: str = "kernel",
+        penalty: Penalty = "kernel",
         class_weight: Any = None,
         tol: float = 1e-8,
         max_iter: int = 200,
-        kernel_check: str = "auto",
+        kernel_check: KernelCheck = "auto",
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -223,7 +225,7 @@ class LandmarkSVC(_LandmarkClassifier):
         intercept: ArrayLike,
         sigma: float = 1.0,
         *,
-        kernel: Any = "gaussian",
+        kernel: KernelOrFunction = "gaussian",
         classes: ArrayLike | None = None,
     ) -> "LandmarkSVC":
         """A fitted model with the scores ``intercept + coef @ f(x)``.
@@ -316,17 +318,17 @@ class KernelLogisticRegression(_LandmarkClassifier):
     def __init__(
         self,
         *,
-        landmarks: Any = 1000,
-        kernel: Any = "gaussian",
-        sigma: float | str = "scale",
-        selection: str = "random",
+        landmarks: Landmarks = 1000,
+        kernel: KernelOrFunction = "gaussian",
+        sigma: Sigma = "scale",
+        selection: Selection = "random",
         random_state: Any = None,
         C: float = 1.0,
-        penalty: str = "kernel",
+        penalty: Penalty = "kernel",
         class_weight: Any = None,
         tol: float = 1e-3,
         max_iter: int = 1000,
-        kernel_check: str = "auto",
+        kernel_check: KernelCheck = "auto",
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:

@@ -7,10 +7,12 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from .._data.memory_guard import check_fits_in_memory
+from .._data.options import KernelCheck, Landmarks, Selection, Sigma
 from .._data.saving import public_in
 from .._data.typing import Floats
 from .._data.validation import all_or_nothing
 from .._parallel.threads import run_blocks, single_threaded_blas, thread_count
+from ..kernels._names import KernelOrFunction
 from ._base import LandmarkEstimator
 
 _ROWS_PER_TICK = 4096
@@ -67,12 +69,12 @@ class LandmarkFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Landma
     def __init__(
         self,
         *,
-        landmarks: Any = 1000,
-        kernel: Any = "gaussian",
-        sigma: float | str = "scale",
-        selection: str = "random",
+        landmarks: Landmarks = 1000,
+        kernel: KernelOrFunction = "gaussian",
+        sigma: Sigma = "scale",
+        selection: Selection = "random",
         random_state: Any = None,
-        kernel_check: str = "auto",
+        kernel_check: KernelCheck = "auto",
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:

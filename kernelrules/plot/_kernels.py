@@ -11,6 +11,7 @@ from ..checks import CheckReport, KernelCheckError, MercerWitness, RegularityWit
 from ..checks._fourier import mean_wave
 from ..checks._verdicts import require_window
 from ..kernels import Kernel
+from ..kernels._names import WindowLike
 from ..kernels._program import describe
 from ..registry import resolve_kernel
 from ._axes import given_or_new, literal
@@ -26,7 +27,7 @@ def _along(kernel: Kernel, steps: Floats, direction: Floats) -> Floats:
 
 
 def plot_kernel(
-    kernel: str | Kernel | Sequence[str | Kernel] = ("uniform", "gaussian", "epanechnikov"),
+    kernel: WindowLike | Sequence[WindowLike] = ("uniform", "gaussian", "epanechnikov"),
     *,
     dim: int = 1,
     radius: float | None = None,

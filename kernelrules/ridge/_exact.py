@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from .._data.options import Gamma, KernelCheck
 from .._data.saving import SavedModel, public_in
 from .._data.sparsity import dense
 from .._data.typing import Floats, Indices
@@ -43,7 +44,7 @@ from ..svm._scale import Scale
 from ._base import Errors, RidgeModel, by_alpha, check_alpha, feature_coefficients, read_data
 from ._errors import DualErrors, FeatureErrors
 from ._finite import finite_basis, linear_basis
-from ._kernels import make_kernel, read_function
+from ._kernels import RidgeKernel, make_kernel, read_function
 from ._problem import Merged, WeightedGram
 
 
@@ -335,15 +336,15 @@ class KernelRidge(ExactRidge):
         self,
         alpha: ArrayLike = 1,
         *,
-        kernel: Any = "linear",
-        gamma: Any = None,
+        kernel: RidgeKernel = "linear",
+        gamma: Gamma | ArrayLike | None = None,
         degree: float = 3,
         coef0: float = 1,
         kernel_params: Mapping[str, Any] | None = None,
         fit_intercept: bool = False,
         tol: float = 1e-8,
         max_iter: int | None = None,
-        kernel_check: str = "auto",
+        kernel_check: KernelCheck = "auto",
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:

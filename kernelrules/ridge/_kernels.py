@@ -3,17 +3,19 @@
 from collections.abc import Callable, Mapping
 from functools import partial, update_wrapper
 from numbers import Real
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from sklearn.metrics import pairwise
 
 from .._data.validation import check_objects
 from ..kernels import Kernel, _CallableKernel
 from ..kernels._base import count_rows
+from ..kernels._names import KernelOrMatrix
 from ..kernels._program import describe
 from ..registry import resolve_kernel
 from ..svm._function import _works_on_blocks
 
+RidgeKernel: TypeAlias = KernelOrMatrix | Literal["additive_chi2", "polynomial"]
 _Function = Callable[..., Any]
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .._data.options import KernelCheck, Landmarks, Penalty, Selection, Sigma
 from .._data.saving import public_in
 from .._data.sparsity import stack_rows
 from .._data.typing import Floats, Indices
@@ -17,6 +18,7 @@ from .._parallel.shards import LocalShards, Shards
 from .._parallel.threads import single_threaded_blas, thread_count
 from .._solvers.least_squares.moments import Moments, fit_features, moments_of
 from ..kernels._binding import fitted_kernel
+from ..kernels._names import KernelOrFunction
 from ..kernels._program import describe
 from ..landmarks._base import LandmarkEstimator, as_objects
 from ..landmarks._basis import Basis, make_basis, make_features
@@ -134,13 +136,13 @@ class LandmarkRidge(RidgeModel, PenalisedLandmarks):
         self,
         alpha: ArrayLike = 1.0,
         *,
-        landmarks: Any = 1000,
-        kernel: Any = "gaussian",
-        sigma: float | str = "scale",
-        selection: str = "random",
+        landmarks: Landmarks = 1000,
+        kernel: KernelOrFunction = "gaussian",
+        sigma: Sigma = "scale",
+        selection: Selection = "random",
         random_state: Any = None,
-        penalty: str = "kernel",
-        kernel_check: str = "auto",
+        penalty: Penalty = "kernel",
+        kernel_check: KernelCheck = "auto",
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:

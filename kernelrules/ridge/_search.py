@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import rankdata
 
+from .._data.options import KernelCheck
 from .._data.saving import public_in
 from .._data.sparsity import dense
 from .._data.spread import spread
@@ -28,6 +29,7 @@ from ._base import check_alpha
 from ._errors import EXACT_ROWS
 from ._exact import ExactRidge
 from ._finite import linear_basis
+from ._kernels import RidgeKernel
 from ._problem import Merged, WeightedGram
 from ._widths import TUNING_ROWS, tune_widths
 
@@ -139,7 +141,7 @@ class KernelRidgeCV(ExactRidge):
         self,
         alphas: ArrayLike | None = None,
         gammas: ArrayLike | None = None,
-        kernel: Any = "rbf",
+        kernel: RidgeKernel = "rbf",
         per_feature: bool = False,
         fit_intercept: bool = True,
         *,
@@ -148,7 +150,7 @@ class KernelRidgeCV(ExactRidge):
         kernel_params: Mapping[str, Any] | None = None,
         tol: float = 1e-6,
         max_iter: int | None = None,
-        kernel_check: str = "auto",
+        kernel_check: KernelCheck = "auto",
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:

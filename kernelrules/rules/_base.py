@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,6 +13,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.memory_guard import check_fits_in_memory
+from .._data.options import EmptyWindow
 from .._data.saving import SavedModel
 from .._data.typing import Floats, Mask, Matrix
 from .._data.validation import (
@@ -39,7 +40,7 @@ from ._training import TrainingSet
 from ._votes import Request, Summary, TrainingRows
 from ._wild_cells import has_far_cells, tame_spread
 
-Bandwidth = str | ArrayLike | Callable[[int, int], ArrayLike]
+Bandwidth = Literal["loo", "loo-per-feature", "rate"] | ArrayLike | Callable[[int, int], ArrayLike]
 #: A round of counting: a request's distance error and tolerance.
 Round = tuple[float, float]
 #: Given sums and their doubt, which queries need no further round.
@@ -81,7 +82,7 @@ class KernelRule(KernelParamsMixin, SavedModel):
     #: The true vote of a unit of the weights that are held.
     _vote_unit: float | None = None
 
-    _empty_policies: tuple[str, ...] = ("nearest", "first", "prior", "raise")
+    _empty_policies: tuple[str, ...] = get_args(EmptyWindow)
     _rebuilt = ("_rows",)
     _rows: TrainingRows
 

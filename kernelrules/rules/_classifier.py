@@ -1,12 +1,12 @@
 """The kernel classification rule."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 
+from .._data.options import ClassWeight, EmptyWindow, KernelCheck, MetricName
 from .._data.saving import public_in
 from .._data.typing import Floats, Mask
 from .._data.validation import (
@@ -16,7 +16,7 @@ from .._data.validation import (
     encode_classes,
     validate_rows_and_target,
 )
-from ..kernels import Kernel
+from ..kernels._names import WindowLike
 from ._base import Bandwidth, KernelRule, power_of_two
 from ._estimates import Estimates, winner_is_sure
 from ._votes import class_totals
@@ -93,15 +93,15 @@ class KernelRuleClassifier(ClassifierMixin, KernelRule):
     def __init__(
         self,
         *,
-        kernel: str | Kernel = "gaussian",
+        kernel: WindowLike = "gaussian",
         bandwidth: Bandwidth = "loo",
-        empty_window: str = "nearest",
-        class_weight: Mapping[Any, float] | str | None = None,
+        empty_window: EmptyWindow = "nearest",
+        class_weight: ClassWeight = None,
         atol: float = 1e-10,
-        kernel_check: str = "auto",
+        kernel_check: KernelCheck = "auto",
         n_jobs: int | None = None,
         verbose: bool = False,
-        metric: str = "euclidean",
+        metric: MetricName = "euclidean",
         outlier_label: Any = None,
     ) -> None:
         self._keep_parameters(locals())

@@ -10,6 +10,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
 from .._data.calibration import check_level, residual_quantiles
+from .._data.options import EmptyWindow, KernelCheck, MetricName
 from .._data.saving import public_in
 from .._data.typing import Floats, Mask, Matrix
 from .._data.validation import (
@@ -21,7 +22,7 @@ from .._data.validation import (
 )
 from .._operator.gradients import empty_gradient
 from .._parallel.threads import run_blocks, single_threaded_blas, thread_count
-from ..kernels import Kernel
+from ..kernels._names import WindowLike
 from ._base import (
     _HOLDOUT_ROWS,
     Bandwidth,
@@ -98,7 +99,7 @@ class KernelRuleRegressor(RegressorMixin, KernelRule):
     """
 
     # Older pickles lack these names.
-    ridge: float | str = 0.0
+    ridge: Literal["auto"] | float = 0.0
     ridge_ = 0.0
 
     _empty_policies = (*KernelRule._empty_policies, "nan")
@@ -107,14 +108,14 @@ class KernelRuleRegressor(RegressorMixin, KernelRule):
     def __init__(
         self,
         *,
-        kernel: str | Kernel = "gaussian",
+        kernel: WindowLike = "gaussian",
         bandwidth: Bandwidth = "loo",
-        metric: str = "euclidean",
+        metric: MetricName = "euclidean",
         degree: int = 0,
-        ridge: float | str = 0.0,
-        empty_window: str = "nearest",
+        ridge: Literal["auto"] | float = 0.0,
+        empty_window: EmptyWindow | Literal["nan"] = "nearest",
         atol: float = 1e-10,
-        kernel_check: str = "auto",
+        kernel_check: KernelCheck = "auto",
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:

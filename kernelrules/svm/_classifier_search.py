@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .._data.options import ClassWeight, DecisionShape, KernelCheck, Probability
 from .._data.saving import public_in
 from .._data.typing import Floats, Indices
 from .._data.validation import callers_level, class_weights
 from .._solvers.dual.solver import Solver
+from ..kernels._names import KernelOrMatrix
 from ._base import Frame, check_C
 from ._classifiers import SVC
 from ._docs import with_shared_docs
@@ -94,21 +96,21 @@ class SVCCV(GridSearch, VotingSVM):
         kernel_grid: Mapping[str, Any] | None = None,
         cv: Any = 5,
         scoring: Any = None,
-        kernel: Any = "rbf",
+        kernel: KernelOrMatrix = "rbf",
         degree: int = 3,
         coef0: float = 0.0,
         shrinking: bool = True,
-        probability: bool | str = False,
+        probability: Probability = False,
         tol: float = 1e-3,
         cache_size: float = 200,
-        class_weight: Mapping[Any, float] | str | None = None,
+        class_weight: ClassWeight = None,
         verbose: bool | int = False,
         max_iter: int = -1,
-        decision_function_shape: str = "ovr",
+        decision_function_shape: DecisionShape = "ovr",
         break_ties: bool = False,
         random_state: Any = None,
         n_jobs: int | None = None,
-        kernel_check: str = "auto",
+        kernel_check: KernelCheck = "auto",
     ) -> None:
         self._keep_parameters(locals())
 

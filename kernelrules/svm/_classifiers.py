@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._data.options import ClassWeight, DecisionShape, Gamma, KernelCheck, Probability
 from .._data.saving import public_in
 from .._data.typing import Floats, Indices
 from .._data.validation import all_or_nothing, callers_level, check_number
+from ..kernels._names import KernelOrMatrix
 from ._base import check_C
 from ._docs import with_shared_docs
 from ._scale import Scale
@@ -81,22 +82,22 @@ class SVC(_Classifier):
         self,
         *,
         C: float = 1.0,
-        kernel: Any = "rbf",
+        kernel: KernelOrMatrix = "rbf",
         degree: int = 3,
-        gamma: float | str = "scale",
+        gamma: Gamma = "scale",
         coef0: float = 0.0,
         shrinking: bool = True,
-        probability: bool | str = False,
+        probability: Probability = False,
         tol: float = 1e-3,
         cache_size: float = 200,
-        class_weight: Mapping[Any, float] | str | None = None,
+        class_weight: ClassWeight = None,
         verbose: bool | int = False,
         max_iter: int = -1,
-        decision_function_shape: str = "ovr",
+        decision_function_shape: DecisionShape = "ovr",
         break_ties: bool = False,
         random_state: Any = None,
         n_jobs: int | None = None,
-        kernel_check: str = "auto",
+        kernel_check: KernelCheck = "auto",
     ) -> None:
         self._keep_parameters(locals())
 
@@ -142,22 +143,22 @@ class NuSVC(_Classifier):
         self,
         *,
         nu: float = 0.5,
-        kernel: Any = "rbf",
+        kernel: KernelOrMatrix = "rbf",
         degree: int = 3,
-        gamma: float | str = "scale",
+        gamma: Gamma = "scale",
         coef0: float = 0.0,
         shrinking: bool = True,
-        probability: bool | str = False,
+        probability: Probability = False,
         tol: float = 1e-3,
         cache_size: float = 200,
-        class_weight: Mapping[Any, float] | str | None = None,
+        class_weight: ClassWeight = None,
         verbose: bool | int = False,
         max_iter: int = -1,
-        decision_function_shape: str = "ovr",
+        decision_function_shape: DecisionShape = "ovr",
         break_ties: bool = False,
         random_state: Any = None,
         n_jobs: int | None = None,
-        kernel_check: str = "auto",
+        kernel_check: KernelCheck = "auto",
     ) -> None:
         self._keep_parameters(locals())
 

@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
 
+from .._data.options import Gamma, KernelCheck
 from .._data.saving import public_in
 from .._data.typing import Floats, Indices
 from .._data.validation import all_or_nothing, check_number
 from .._engine.gram.matrix import Columns
 from .._solvers.dual.problem import DualProblem, Solution
+from ..kernels._names import KernelOrMatrix
 from ._docs import with_shared_docs
 from ._single import SingleProblemSVM
 from ._training import fill
@@ -54,9 +56,9 @@ class OneClassSVM(OutlierMixin, SingleProblemSVM):
     def __init__(
         self,
         *,
-        kernel: Any = "rbf",
+        kernel: KernelOrMatrix = "rbf",
         degree: int = 3,
-        gamma: float | str = "scale",
+        gamma: Gamma = "scale",
         coef0: float = 0.0,
         tol: float = 1e-3,
         nu: float = 0.5,
@@ -65,7 +67,7 @@ class OneClassSVM(OutlierMixin, SingleProblemSVM):
         verbose: bool | int = False,
         max_iter: int = -1,
         n_jobs: int | None = None,
-        kernel_check: str = "auto",
+        kernel_check: KernelCheck = "auto",
     ) -> None:
         self._keep_parameters(locals())
 

@@ -6,6 +6,7 @@ from typing import Any
 from numpy.typing import ArrayLike, NDArray
 from sklearn.metrics import r2_score
 
+from .._data.options import KernelCheck
 from .._data.saving import public_in
 from .._data.spread import spread
 from .._data.typing import Floats
@@ -13,6 +14,7 @@ from .._data.validation import check_number
 from .._engine.gram.matrix import Columns
 from .._solvers.dual.problem import DualProblem
 from .._solvers.dual.solver import Solver
+from ..kernels._names import KernelOrMatrix
 from ._base import Frame, check_C
 from ._docs import with_shared_docs
 from ._regressors import SVR, Regressor
@@ -83,7 +85,7 @@ class SVRCV(GridSearch, Regressor):
         kernel_grid: Mapping[str, Any] | None = None,
         cv: Any = 5,
         scoring: Any = None,
-        kernel: Any = "rbf",
+        kernel: KernelOrMatrix = "rbf",
         degree: int = 3,
         coef0: float = 0.0,
         shrinking: bool = True,
@@ -92,7 +94,7 @@ class SVRCV(GridSearch, Regressor):
         verbose: bool | int = False,
         max_iter: int = -1,
         n_jobs: int | None = None,
-        kernel_check: str = "auto",
+        kernel_check: KernelCheck = "auto",
     ) -> None:
         self._keep_parameters(locals())
 

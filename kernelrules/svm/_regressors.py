@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
+from .._data.options import Gamma, KernelCheck
 from .._data.saving import public_in
 from .._data.typing import Floats
 from .._data.validation import all_or_nothing, check_number, check_rows
 from .._engine.gram.matrix import Columns
 from .._solvers.dual.problem import DualProblem
+from ..kernels._names import KernelOrMatrix
 from ._base import check_C
 from ._docs import with_shared_docs
 from ._single import SingleProblemSVM
@@ -100,9 +102,9 @@ class SVR(Regressor):
     def __init__(
         self,
         *,
-        kernel: Any = "rbf",
+        kernel: KernelOrMatrix = "rbf",
         degree: int = 3,
-        gamma: float | str = "scale",
+        gamma: Gamma = "scale",
         coef0: float = 0.0,
         tol: float = 1e-3,
         C: float = 1.0,
@@ -112,7 +114,7 @@ class SVR(Regressor):
         verbose: bool | int = False,
         max_iter: int = -1,
         n_jobs: int | None = None,
-        kernel_check: str = "auto",
+        kernel_check: KernelCheck = "auto",
     ) -> None:
         self._keep_parameters(locals())
 
@@ -162,9 +164,9 @@ class NuSVR(Regressor):
         *,
         nu: float = 0.5,
         C: float = 1.0,
-        kernel: Any = "rbf",
+        kernel: KernelOrMatrix = "rbf",
         degree: int = 3,
-        gamma: float | str = "scale",
+        gamma: Gamma = "scale",
         coef0: float = 0.0,
         shrinking: bool = True,
         tol: float = 1e-3,
@@ -172,7 +174,7 @@ class NuSVR(Regressor):
         verbose: bool | int = False,
         max_iter: int = -1,
         n_jobs: int | None = None,
-        kernel_check: str = "auto",
+        kernel_check: KernelCheck = "auto",
     ) -> None:
         self._keep_parameters(locals())
 
