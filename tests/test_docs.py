@@ -1,4 +1,4 @@
-"""Every example in the README, the docs and the docstrings runs."""
+"""Every example in the README, the docs and the docstrings runs, and every link leads somewhere."""
 
 import doctest
 import inspect
@@ -12,6 +12,16 @@ from released.interface import public_names
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+#: The blocks that are not Python, by the test that holds them to the package.
+HELD_ELSEWHERE = {
+    "plugins.md": {"toml", "console", "text", "c", "cython"},  # plugins/test_manual.py
+    "reference.md": {"text"},  # released/test_promises.py
+}
+#: These pages give the commands that install, test and time the package.
+WITH_COMMANDS = {"README.md", "benchmarks.md", "development.md"}
+BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
 @pytest.fixture(autouse=True)
@@ -29,17 +39,32 @@ def run_examples(text, name, namespace):
     return result.attempted
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", BLOCK.sub("", page.read_text(encoding="utf-8")))
+    plain = (re.sub(r"\]\(.*?\)|[^\w -]", "", heading) for heading in headings)
+    return {heading.lower().replace(" ", "-") for heading in plain}
+
+
+@each_page
+def test_the_links_of_a_page(page):
+    prose = BLOCK.sub("", page.read_text(encoding="utf-8"))
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+@each_page
 def test_a_page(page, tmp_path, monkeypatch):
     text, namespace = page.read_text(encoding="utf-8"), {"__name__": "page"}
-    for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
-        assert (page.parent / target).exists(), target
     monkeypatch.chdir(tmp_path)
-    for block in re.findall(r"^```(?:python|pycon)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
-        if block.startswith(">>>"):
-            run_examples(block, page.name, namespace)
-        else:
+    for language, block in BLOCK.findall(text):
+        if language == "pycon":
+            assert run_examples(block, page.name, namespace)
+        elif language == "python":
             exec(compile(block, page.name, "exec"), namespace)
+        elif not (language == "sh" and page.name in WITH_COMMANDS):
+            assert language in HELD_ELSEWHERE.get(page.name, ()), f"No test runs:\n{block}"
 
 
 @pytest.mark.parametrize(("module", "name"), public_names())

@@ -15,6 +15,7 @@ import kernelrules
 from kernelrules._data.saving import FORMAT_VERSION
 
 HERE = Path(__file__).parent
+REFERENCE = (HERE.parents[1] / "docs/reference.md").read_text(encoding="utf-8")
 
 
 def test_the_interface_is_the_recorded_one():
@@ -26,13 +27,28 @@ def test_the_interface_is_the_recorded_one():
 
 @pytest.mark.parametrize(("module", "name"), interface.public_names())
 def test_the_reference_has_each_name(module, name):
-    page = re.sub(r"\s+", " ", (HERE.parents[1] / "docs/reference.md").read_text(encoding="utf-8"))
+    page = re.sub(r"\s+", " ", REFERENCE)
     thing = getattr(import_module(module), name)
     estimator = isinstance(thing, type) and issubclass(thing, BaseEstimator)
     if estimator or not isinstance(thing, type):
         assert f"{name}{interface.signature(thing)}".replace("'", '"') in page
     for word in [name, *(interface.members(thing) if isinstance(thing, type) else [])]:
         assert re.search(rf"[`.]{word}\b|\b{word}\(", page), word
+
+
+def test_the_reference_has_each_field_and_fitted_attribute():
+    fields = {fact.partition("  .")[2] for fact in interface.facts()} - {""}
+    saved = [pickle.loads(path.read_bytes()) for path in HERE.glob("format-*/*.pickle")]
+    fitted = {name for model in saved for name in vars(model) if re.fullmatch(r"[^_].*_", name)}
+    assert len(fields) > 20 < len(fitted)
+    assert {name for name in fields | fitted if f"`{name}`" not in REFERENCE} == set()
+
+
+def test_the_reference_has_no_signature_of_a_name_that_is_not_public():
+    blocks = "".join(re.findall(r"(?s)```text\n(.*?)```", REFERENCE))
+    assert set(re.findall(r"(?m)^(\w+)\(", blocks)) <= {
+        name for _, name in interface.public_names()
+    }
 
 
 @pytest.mark.parametrize(
