@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 from .._data.sparsity import dense
 from .._data.typing import Floats, Matrix
 from .._data.validation import LARGEST_VALUE, callers_level
-from .._operator.reducing import Advance
+from .._parallel.progress import USUAL_STEPS, Forecast
 from ..kernels import Gaussian
 from ..rules._leave_one_out import draw
 from ..rules._training import TrainingSet
@@ -35,9 +35,11 @@ _CLEARLY_WORSE = 0.05
 _REFINEMENTS = [np.exp2(np.array([-3, -2, -1, 1, 2, 3]) / parts) for parts in (4, 16)]
 #: A Gaussian this wide, in steps of a rounded feature, has σ = step / 2, and ripples by 1.4%.
 _LEAST_STEPS = 0.5**0.5
-_MOST_STEPS = 60
+_MOST_STEPS, _SETTLED = 60, 1e-8
 #: A kernel without a gradient is tuned by the simplex method, on no more features than this.
 _MOST_SIMPLEX_FEATURES = 4
+#: For the progress bar: a ladder's usual passes, and the simplex method's for each feature.
+_LADDER_PASSES, _SIMPLEX_STEPS = 4, 20
 
 
 def rule_of_thumb(rule: str, rows: TrainingSet, on_sphere: bool, names: Any) -> Floats:
@@ -91,12 +93,13 @@ class Likelihood:
     So a rounded feature's bandwidth has a floor, and a constant one's does not count.
     """
 
-    def __init__(self, sums: LogSums, advance: Advance) -> None:
-        self.sums, self.advance, rows = sums, advance, sums.rows
+    def __init__(self, sums: LogSums, progress: Forecast) -> None:
+        self.sums, self.progress, rows = sums, progress, sums.rows
         self.summary = summary = rows.summary()
         self.on_sphere, self.d = sums.kernel.metric == "haversine", len(summary.low)
         sample, self.shares = draw(rows, max(_FEWEST_ROWS, int(_MOST_PAIRS / summary.count)), 1)
         self.X, self.whole = sample.X, np.ones(len(self.shares), dtype=bool)
+        progress.step_size = len(self.shares)
         self.spread = np.sqrt(variances(rows, self.on_sphere))
         if not self.spread.any():
             raise ValueError(
@@ -137,8 +140,11 @@ class Likelihood:
         if kernel.program.facts.formula == "gaussian" and kernel.metric == "euclidean":
             return self._descend(start.bandwidth)
         bell = Normalised(Gaussian().scaled(self.width), "euclidean", self.d)
-        guide = Likelihood(replace(self.sums, kernel=bell), self.advance)
-        curve = self._climb(guide._descend(guide.one_factor()[0].bandwidth))
+        guide = Likelihood(replace(self.sums, kernel=bell), self.progress)
+        simplex_steps = _SIMPLEX_STEPS * n_free * (n_free <= _MOST_SIMPLEX_FEATURES)
+        self.progress.expect(3 * _LADDER_PASSES + USUAL_STEPS + simplex_steps)
+        shape = guide._descend(guide.one_factor()[0].bandwidth, _LADDER_PASSES + simplex_steps)
+        curve = self._climb(shape)
         first = min(start, curve, key=lambda curve: curve.loss).bandwidth
         if n_free > _MOST_SIMPLEX_FEATURES:
             return first
@@ -150,6 +156,7 @@ class Likelihood:
 
         simplex = 0.2 * np.eye(n_free + 1, n_free, -1)
         options = {"initial_simplex": simplex, "xatol": 0.02, "maxfev": _MOST_STEPS * n_free}
+        self.progress.expect(simplex_steps)
         found = minimize(
             lambda steps: min(self._losses(moved(steps), np.ones(1))[0], LARGEST_VALUE),
             simplex[0],
@@ -199,7 +206,7 @@ class Likelihood:
 
     def _losses(self, bandwidth: Floats, multiples: Floats) -> Floats:
         sums, request = self.sums, self._request(bandwidth, multiples=tuple(multiples))
-        logs = logs_of(sums.rows.votes(self.X, request, sums.n_threads, self.advance))
+        logs = logs_of(sums.rows.votes(self.X, request, sums.n_threads, self.progress.advance))
         lost, losses = sums.are_lost(logs), np.full(len(multiples), np.inf)
         for i in reversed(range(len(multiples))):
             widths, far = multiples[i] * bandwidth, lost[:, i]
@@ -219,13 +226,13 @@ class Likelihood:
     def _log_volume(self, bandwidth: Floats) -> float:
         return self.sums.kernel.log_volume(np.where(self.constant, 1, bandwidth))
 
-    def _descend(self, first: Floats) -> Floats:
+    def _descend(self, first: Floats, passes_after: int = 0) -> Floats:
         """For a Gaussian, whose loss has the slope 1 - 2·mean(u²) in each log h."""
         sums, ones = self.sums, np.ones((len(self.shares), 1))
 
         def objective(steps: Floats) -> tuple[float, Floats]:
             request = self._request(first * np.exp(steps), loss_gradient=ones)
-            votes = sums.rows.votes(self.X, request, sums.n_threads, self.advance)
+            votes = sums.rows.votes(self.X, request, sums.n_threads, self.progress.advance)
             squares = self.shares @ (votes.sums[:, 0, 1:] / votes.sums[:, 0, :1])
             loss = steps.sum() - self.shares @ logs_of(votes)[:, 0]
             return loss, np.where(self.constant, 0, 1 - 2 * squares)
@@ -234,22 +241,28 @@ class Likelihood:
         widest = np.maximum(2 * (self.summary.high - self.summary.low) / self.width, first)
         low, high = np.log(np.maximum(self.floors / first, 1e-6)), np.log(widest / first)
         found = minimize(
-            objective,
+            self.progress.watch(objective, _MOST_STEPS, _SETTLED, passes_after),
             np.zeros(self.d),
             jac=True,
             method="L-BFGS-B",
             bounds=np.c_[low, high] * ~self.constant[:, None],
-            options={"maxiter": _MOST_STEPS, "maxfun": 2 * _MOST_STEPS, "ftol": 1e-8, "gtol": 1e-4},
+            options={
+                "maxiter": _MOST_STEPS,
+                "maxfun": 2 * _MOST_STEPS,
+                "ftol": _SETTLED,
+                "gtol": 1e-4,
+            },
         )
         return np.asarray(first * np.exp(found.x))
 
 
 def search(
-    sums: LogSums, per_feature: bool, advance: Advance
+    sums: LogSums, per_feature: bool, progress: Forecast
 ) -> tuple[Floats, dict[str, NDArray[Any]]]:
     """The bandwidth of the largest leave-one-out likelihood, and the curves on the way to it."""
     rows = with_copies_equal(sums.rows, sums.kernel.metric == "haversine")
-    likelihood = Likelihood(replace(sums, rows=rows), advance)
+    likelihood = Likelihood(replace(sums, rows=rows), progress)
+    progress.expect(2 * _LADDER_PASSES + per_feature * USUAL_STEPS)
     curve, results = likelihood.one_factor()
     if has_collapsed(rows.X, likelihood.spread, curve.bandwidth * likelihood.width):
         warnings.warn(

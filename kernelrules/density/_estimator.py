@@ -25,6 +25,7 @@ from .._data.validation import (
 )
 from .._operator.metrics import METRICS
 from .._operator.operator import announce
+from .._parallel.progress import Forecast
 from .._parallel.threads import progress_bar, single_threaded_blas, thread_count
 from ..checks._gate import POLICIES, check_before_use
 from ..checks._verdicts import require_window
@@ -318,8 +319,8 @@ class KernelDensity(KernelParamsMixin, SavedModel):
             names = getattr(self, "feature_names_in_", None)
             chosen = rule_of_thumb(chosen, self._rows, self._metric == "haversine", names)
         elif isinstance(chosen, str):
-            with progress_bar(self._label("leave-one-out"), unit=" rows", unit_scale=True) as bar:
-                chosen, self.loo_results_ = search(sums, chosen != "loo", bar.update)
+            with Forecast(self._label("leave-one-out"), unit=" rows", unit_scale=True) as bar:
+                chosen, self.loo_results_ = search(sums, chosen != "loo", bar)
         return check_bandwidth(chosen, self.n_features_in_)
 
     def __getstate__(self) -> dict[str, Any]:

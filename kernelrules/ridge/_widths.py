@@ -11,7 +11,8 @@ from scipy import linalg, optimize, sparse
 from .._data.spread import spread
 from .._data.typing import Floats
 from .._operator.operator import KernelOperator
-from .._parallel.threads import checkpoint, progress_bar
+from .._parallel.progress import USUAL_STEPS, Forecast
+from .._parallel.threads import checkpoint
 from .._solvers.least_squares.factors import Indefinite, shifts
 from .._solvers.least_squares.left_out import right_sides
 from ._problem import WeightedGram
@@ -47,15 +48,15 @@ def tune_widths(
 
     def objective(logs: Floats, origin: Floats) -> tuple[float, Floats]:
         value, slopes = deviance(np.exp(logs[1:]), np.exp(logs[0]))
-        bar.update()
+        bar.advance()
         moved = np.r_[0, (logs - origin)[1:]]
         value, slopes = value - first + _PRIOR * moved @ moved, slopes + 2 * _PRIOR * moved
         return value / unit, slopes / unit
 
-    def descend(alpha: float, widths: Floats) -> Any:
+    def descend(alpha: float, widths: Floats, steps_after: int) -> Any:
         origin = np.log(np.r_[np.clip(alpha, *alpha_range), widths])
         return optimize.minimize(
-            objective,
+            bar.watch(objective, _MOST_STEPS, _SETTLED, steps_after),
             origin,
             args=(origin,),
             jac=True,
@@ -69,8 +70,10 @@ def tune_widths(
     local = np.where(spreads > 0, spreads * _LOCAL_WIDTH / program.natural_width(len(start)), start)
     try:
         first = deviance(start, alpha)[0]
-        with progress_bar(gram.progress, unit="step") as bar:
-            ends = descend(alpha, start), descend(_LOCAL_NOISE * gram.diagonal.mean(), local)
+        with Forecast(gram.progress, unit="step") as bar:
+            bar.expect(2 * USUAL_STEPS)
+            noise = _LOCAL_NOISE * gram.diagonal.mean()
+            ends = descend(alpha, start, USUAL_STEPS), descend(noise, local, 0)
     except Indefinite:
         raise ValueError(
             "per_feature=True needs a Mercer kernel, and the Gram matrix of "

@@ -10,6 +10,7 @@ from scipy.optimize import minimize
 from .._data.typing import Floats
 from .._data.validation import LARGEST_VALUE
 from .._operator.metrics import METRICS
+from .._parallel.progress import USUAL_STEPS
 from ..kernels import Gaussian, Kernel
 from ..kernels._program import describe
 from ._leave_one_out import LeaveOneOut
@@ -40,7 +41,9 @@ _OUTLYING = 3
 _PENALTY_ROWS = 5
 #: ... but the weight of the mean of those squares is at most this, beside a relative loss.
 _MOST_PENALTY = 0.5
-_MOST_STEPS = 60
+_MOST_STEPS, _SETTLED = 60, 1e-5
+#: The passes that a ladder usually takes, for the progress bar.
+_LADDER_PASSES = 2
 #: How far a feature's bandwidth may move from where it started.
 _NARROWEST, _WIDEST = 1e-3, 1e4
 
@@ -100,6 +103,15 @@ def _climb(loo: LeaveOneOut, kernel: Kernel, scales: Floats) -> Curve:
     return Curve(scales, factors[order], losses[order], _best(losses[order], floor))
 
 
+def search(
+    loo: LeaveOneOut, kernel: Kernel, each_feature: bool
+) -> tuple[Floats, dict[str, NDArray[Any]]]:
+    """The bandwidth of the least leave-one-out loss, and the curves on the way to it."""
+    loo.progress.expect(2 * _LADDER_PASSES + each_feature * USUAL_STEPS)
+    curve, results = one_factor(loo, kernel)
+    return per_feature(loo, kernel, curve) if each_feature else curve.bandwidth, results
+
+
 def one_factor(loo: LeaveOneOut, kernel: Kernel) -> tuple[Curve, dict[str, NDArray[Any]]]:
     """The better of a factor on the features as given and on their spreads, and both curves."""
     spread = loo.summary.spread
@@ -145,11 +157,12 @@ def per_feature(loo: LeaveOneOut, kernel: Kernel, start: Curve) -> Floats:
     ):
         return _descend(loo, start)
     flat = loo.for_gradients()
-    curve = _climb(loo, kernel, _descend(flat, one_factor(flat, Gaussian())[0]))
+    loo.progress.expect(3 * _LADDER_PASSES + USUAL_STEPS)
+    curve = _climb(loo, kernel, _descend(flat, one_factor(flat, Gaussian())[0], _LADDER_PASSES))
     return (curve if curve.loss < start.loss else start).bandwidth
 
 
-def _descend(loo: LeaveOneOut, start: Curve) -> Floats:
+def _descend(loo: LeaveOneOut, start: Curve, passes_after: int = 0) -> Floats:
     if (loo.summary.spread > _OUTLYING * (bulk := loo.bulk_spread())).any():
         start = min(start, _climb(loo, Gaussian(), bulk), key=lambda curve: curve.loss)
     d, first = len(start.scales), start.bandwidth
@@ -162,11 +175,11 @@ def _descend(loo: LeaveOneOut, start: Curve) -> Floats:
         return loss / unit + penalty.sum(), gradient / unit - 2 * penalty
 
     found = minimize(
-        objective,
+        loo.progress.watch(objective, _MOST_STEPS, _SETTLED, passes_after),
         np.zeros(d),
         jac=True,
         method="L-BFGS-B",
         bounds=[(np.log(_NARROWEST), np.log(_WIDEST))] * d,
-        options={"maxiter": _MOST_STEPS, "maxfun": 2 * _MOST_STEPS, "ftol": 1e-5, "gtol": 1e-6},
+        options={"maxiter": _MOST_STEPS, "maxfun": 2 * _MOST_STEPS, "ftol": _SETTLED, "gtol": 1e-6},
     )
     return np.clip(first * np.exp(found.x), 1 / LARGEST_VALUE, LARGEST_VALUE)

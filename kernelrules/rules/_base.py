@@ -27,12 +27,13 @@ from .._data.validation import (
 from .._operator.metrics import METRICS
 from .._operator.operator import announce
 from .._operator.reducing import Advance, BoundedSums
+from .._parallel.progress import Forecast
 from .._parallel.threads import progress_bar, single_threaded_blas, thread_count
 from ..checks._gate import check_before_use
 from ..kernels import Gaussian, Kernel
 from ..kernels._program import describe
 from ..registry import KernelParamsMixin, resolve_kernel
-from ._bandwidth import one_factor, per_feature
+from ._bandwidth import search
 from ._diagnosis import Diagnosis
 from ._estimates import Estimates, winner_is_sure
 from ._leave_one_out import LeaveOneOut, draw
@@ -201,12 +202,9 @@ class KernelRule(KernelParamsMixin, SavedModel):
         else:
             self._measurable_summary()
             with self._leaving_out(_HOLDOUT_ROWS[self.bandwidth], "leave-one-out") as loo:
-                curve, self.loo_results_ = one_factor(loo, self.kernel_)
+                each = self.bandwidth != "loo"
+                self.bandwidth_, self.loo_results_ = search(loo, self.kernel_, each)
                 self.loo_results_["loss"] *= loss_unit
-                if self.bandwidth == "loo":
-                    self.bandwidth_ = curve.bandwidth
-                else:
-                    self.bandwidth_ = per_feature(loo, self.kernel_, curve)
         if isinstance(self._rows, TrainingSet):
             self._rows.prepare(self._request(), n_threads)
 
@@ -216,10 +214,10 @@ class KernelRule(KernelParamsMixin, SavedModel):
         if self._estimates.linear:
             size = min(size, max(_HOLDOUT_PLANES // self.n_features_in_**2, _FEWEST_PLANES))
         stand_in, n_threads = self._fixed_stand_in(), thread_count(self.n_jobs)
-        bar = progress_bar(self._label(work), unit=" predictions", unit_scale=True)
+        bar = Forecast(self._label(work), unit=" predictions", unit_scale=True)
         with bar, single_threaded_blas():
             yield LeaveOneOut(
-                self._rows, self._estimates, stand_in, size, n_threads, bar.update, self._metric
+                self._rows, self._estimates, stand_in, size, n_threads, bar, self._metric
             )
 
     def _measurable_summary(self) -> Summary:

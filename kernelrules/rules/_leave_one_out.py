@@ -8,7 +8,7 @@ from scipy import sparse
 
 from .._data.typing import Floats, Mask
 from .._operator.metrics import METRICS
-from .._operator.reducing import Advance
+from .._parallel.progress import Forecast
 from ..kernels import Kernel
 from ..kernels._program import describe
 from ._estimates import Estimates
@@ -52,12 +52,12 @@ class LeaveOneOut:
         stand_in: Floats | None,
         size: int,
         n_threads: int,
-        advance: Advance,
+        progress: Forecast | None,
         metric: str = "euclidean",
     ) -> None:
         self.metric = metric
         self.rows, self.estimates, self.stand_in = rows, estimates, stand_in
-        self.n_threads, self.advance = n_threads, advance
+        self.n_threads, self.progress = n_threads, progress or Forecast()
         self.summary = rows.summary()
         sample, shares = draw(rows, size, estimates.n_classes)
         #: The features' spreads without their wild cells.
@@ -65,7 +65,7 @@ class LeaveOneOut:
         # A plane followed out to a wild cell errs by more than all other rows together.
         if estimates.linear and not wild.all():
             sample, shares = sample[np.flatnonzero(~wild)], shares[~wild] / shares[~wild].sum()
-        self.sample, self.shares = sample, shares
+        self.sample, self.shares, self.progress.step_size = sample, shares, len(shares)
         #: The vote of the unit that is left out, where its other copies stay in.
         self.units = sample.units(self._on_lattice)
         self.prior = estimates.flat().read(self.summary.sums)[0]
@@ -144,7 +144,7 @@ class LeaveOneOut:
         total = np.zeros(len(multiples))
         for batch in self.estimates.batches(self.sample.X, len(multiples)):
             queries, asked = self.sample.X[batch], replace(request, leave_out=self.whole[batch])
-            votes = self.rows.votes(queries, asked, self.n_threads, self.advance)
+            votes = self.rows.votes(queries, asked, self.n_threads, self.progress.advance)
             fitted, leverage = self.estimates.read(
                 votes.sums, (self.rows, queries, asked, self.n_threads)
             )
@@ -161,7 +161,7 @@ class LeaveOneOut:
         for batch in estimates.batches(self.sample.X):
             queries, shares = self.sample.X[batch], self.shares[batch, None]
             request = Request(gaussian, bandwidth, (1,), *self._precision, self.whole[batch])
-            votes = self.rows.votes(queries, request, self.n_threads, self.advance)
+            votes = self.rows.votes(queries, request, self.n_threads, self.progress.advance)
             fitted, leverage = estimates.read(votes.sums)
             inflation = self._inflation(leverage, votes.shifts, batch)
             residuals, squares = self._squares(fitted, batch)
