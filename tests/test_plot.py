@@ -4,9 +4,12 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from matplotlib import pyplot
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.integrate import trapezoid
 from sklearn.datasets import make_blobs
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
@@ -14,7 +17,15 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import kernelrules as kr
-from kernelrules.plot import plot_boundary, plot_grid, plot_kernel, plot_loo, plot_witness
+from kernelrules.plot import (
+    plot_boundary,
+    plot_curve,
+    plot_density,
+    plot_grid,
+    plot_kernel,
+    plot_loo,
+    plot_witness,
+)
 
 X, y = make_blobs(90, centers=3, cluster_std=1.2, random_state=0)
 
@@ -148,6 +159,12 @@ def test_each_kind_of_witness(check, title):
         (lambda: plot_grid(kr.SVC().fit(X, y)), ValueError, "SVCCV"),
         (lambda: plot_boundary(kr.SVC().fit(X[:, :1], y), X[:, :1]), ValueError, "has 1"),
         (lambda: plot_witness(kr.check_mercer("gaussian")), ValueError, "'proved'"),
+        (lambda: plot_curve(kr.SVR().fit(X, y), X), ValueError, "one feature, but X has 2"),
+        (lambda: plot_curve(kr.SVC().fit(X, y), X), ValueError, "a regressor"),
+        (lambda: plot_curve(kr.SVR().fit(X, y), X, level=90), ValueError, "level"),
+        (lambda: plot_curve(kr.KernelRidge().fit(X[:, :1], X), X[:, 0]), ValueError, "one target"),
+        (lambda: plot_density(kr.OneClassSVM().fit(X), X), ValueError, "a density"),
+        (lambda: plot_density(kr.KernelDensity().fit(X), np.c_[X, X]), ValueError, "has 4"),
     ],
 )
 def test_what_cannot_be_drawn(draw, error, message):
@@ -176,3 +193,91 @@ def test_outliers_are_left_blank():
 def test_a_kernel_with_widths_for_more_features_than_are_drawn():
     with pytest.raises(ValueError, match="each of the 1 features"):
         plot_kernel(kr.kernels.Gaussian().scaled([1, 2]))
+
+
+def wave(rng, n=80):
+    x = rng.uniform(0, 6, (n, 1))
+    return x, np.sin(x[:, 0]) + rng.normal(0, 0.2, n)
+
+
+def band(ax, label):
+    """The lower and the upper edge of a filled band, at the curve's points."""
+    part = next(part for part in ax.collections if part.get_label() == label)
+    x, height = part.get_paths()[0].vertices.T
+    return np.array([[f(height[x == at]) for at in np.unique(x)] for f in (min, max)])
+
+
+@pytest.mark.parametrize("labels", [y, y == 0])
+def test_probabilities_are_shaded(labels):
+    model = kr.KernelRuleClassifier(bandwidth=2).fit(X, labels)
+    surface = plot_boundary(model, X, labels, resolution=15).collections[0]
+    edges = surface.get_coordinates()
+    chance = model.predict_proba(((edges[1:, 1:] + edges[:-1, :-1]) / 2).reshape(-1, 2)).max(axis=1)
+    assert np.corrcoef(np.ravel(surface.get_alpha()), chance)[0, 1] > 1 - 1e-9
+    flat = plot_boundary(kr.SVC().fit(X, labels), X, resolution=15)
+    assert np.ndim(flat.collections[0].get_alpha()) == 0 and len(flat.figure.axes) == 1
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_regressor_gets_a_colour_bar(table):
+    frame, price = table({"age": X[:, 0], "size": X[:, 1]}), pd.Series(X[:, 0], name="price")
+    ax = plot_boundary(kr.SVR().fit(frame, price), frame, price, resolution=9)
+    assert ax.collections[0].colorbar.ax.get_ylabel() == "price" and ax.get_ylabel() == "size"
+
+
+@pytest.mark.parametrize("model", [kr.KernelRidge(kernel="rbf"), kr.KernelRuleRegressor()])
+@pytest.mark.parametrize("wrap", [lambda p: p, lambda p: GridSearchCV(p, {}, cv=2)])
+def test_a_curve_and_its_bands_in_the_users_units(rng, model, wrap):
+    x, y = wave(rng)
+    fitted = wrap(make_pipeline(StandardScaler(), model)).fit(1e3 * x, y)
+    ax = plot_curve(fitted, 1e3 * x, y, level=0.8, resolution=25)
+    scaler, model = getattr(fitted, "best_estimator_", fitted)
+    at = scaler.transform(ax.lines[0].get_xdata()[:, None])
+    mean, std = model.predict(at, return_std=True)
+    assert_allclose(ax.lines[0].get_ydata(), mean)
+    assert_allclose(band(ax, "80% of new rows"), model.predict_interval(at, 0.8))
+    assert_allclose(band(ax, "± 2 standard errors"), [mean - 2 * std, mean + 2 * std])
+    assert_allclose(ax.collections[-1].get_offsets(), np.c_[1e3 * x, y])
+
+
+def test_curves_with_fewer_bands(rng):
+    x, y = wave(rng, 12)
+    frame = pd.DataFrame({"dose": x[:, 0]})
+    ax = plot_curve(kr.SVR().fit(frame, y + 99), frame["dose"])
+    assert ax.get_xlabel() == "dose" and not ax.collections and ax.get_ylim()[0] > 90
+    ridge = kr.KernelRidge(kernel="rbf").fit(x, y[:, None])
+    assert not plot_curve(ridge, x[:, 0].tolist(), level=None).collections
+    with pytest.warns(UserWarning, match="interval is not drawn.*19") as caught:
+        assert band(plot_curve(ridge, x, y), "± 2 standard errors").shape == (2, 500)
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+@pytest.mark.parametrize("h", [0.2, 3])
+def test_a_density_on_a_line_shows_its_tails(rng, unit, h):
+    x = unit * rng.normal(size=(60, 1))
+    model = kr.KernelDensity(bandwidth=h * unit).fit(x)
+    at, heights = plot_density(model, x[:, 0]).lines[0].get_data()
+    assert_allclose(np.log(heights), model.score_samples(at[:, None]))
+    assert abs(trapezoid(heights, at) - 1) < 0.01
+
+
+def test_peaks_narrower_than_the_grid_are_drawn():
+    x = [[0], [0.123], [1]]
+    heights = plot_density(kr.KernelDensity(bandwidth=1e-6).fit(x), x).lines[0].get_ydata()
+    assert np.count_nonzero(heights > 1e5) == 3
+
+
+@pytest.mark.parametrize(("metric", "order"), [("euclidean", [0, 1]), ("haversine", [1, 0])])
+def test_a_density_on_a_plane(rng, metric, order):
+    frame = pd.DataFrame(rng.normal([1.3, -2], 0.08, (60, 2)), columns=["north", "east"])
+    model = kr.KernelDensity(bandwidth=0.1, metric=metric).fit(frame)
+    ax = plot_density(model, frame, resolution=40)
+    assert [ax.get_xlabel(), ax.get_ylabel()] == list(frame.columns[order])
+    assert_array_equal(ax.collections[-1].get_offsets(), frame.iloc[:, order])
+    top = next(p for part in ax.collections[-2::-1] for p in part.get_paths()[::-1] if len(p))
+    assert_allclose(top.vertices.mean(axis=0), frame.mean().iloc[order], atol=0.05)
+    assert ax.figure.axes[1].get_ylim()[1] == pytest.approx(
+        np.exp(model.score_samples(frame).max()), rel=0.15
+    )

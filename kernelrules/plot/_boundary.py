@@ -1,6 +1,5 @@
 """A model's predictions over a plane."""
 
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,12 +12,12 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 
 from .._data.sparsity import dense
 from .._data.typing import Floats
-from .._data.validation import check_number, check_rows
 from ._axes import given_or_new, literal
+from ._rows import Rows, corners, grid, one_target
 
 _COLOURS = list(TABLEAU_COLORS)
-#: Room around the points, as a share of their range.
-_MARGIN = 0.08
+#: A region's opacity: without probabilities, where all classes are level, and where one is sure.
+_FLAT, _UNSURE, _SURE = 0.25, 0.04, 0.45
 _MOST_IN_LEGEND = 12
 
 
@@ -37,12 +36,6 @@ def _marked(model: Any) -> tuple[str, Floats]:
     return "", np.empty((0, 2))
 
 
-def _predict(model: Any, points: Floats, like: Any) -> Any:
-    """At points, which get the column names of a data frame."""
-    frame = type(like)(points, columns=like.columns) if hasattr(like, "iloc") else points
-    return np.asarray(model.predict(frame))
-
-
 def plot_boundary(
     model: Any,
     X: Any,
@@ -52,6 +45,9 @@ def plot_boundary(
     ax: Axes | None = None,
 ) -> Axes:
     """Colour the plane by a model's predictions, with the rows, support vectors or landmarks.
+
+    With ``predict_proba``, a class's colour fades as its probability falls to an even share.
+    A regressor gets a colour bar.
 
     Parameters
     ----------
@@ -80,59 +76,55 @@ def plot_boundary(
     ['0', '1', 'landmarks']
     """
     check_is_fitted(model)
-    check_number("resolution", resolution, 2, 5000, integer=True)
-    rows = check_rows(X, name="X")
-    if rows.shape[1] != 2:
-        raise ValueError(f"plot_boundary draws two features, but X has {rows.shape[1]}.")
-    rows, labels = dense(rows), None if y is None else column_or_1d(y)
-    check_consistent_length(rows, labels)
+    rows, labels = Rows(X, "plot_boundary", (2,)), None if y is None else column_or_1d(y)
+    check_consistent_length(rows.values, labels)
     kind, marked = _marked(model)
-    shown = np.vstack([rows, marked])
-    margin = _MARGIN * np.where(np.ptp(shown, axis=0) > 0, np.ptp(shown, axis=0), 1)
-    corners = np.array([shown.min(axis=0), shown.max(axis=0)])
-    with suppress(ValueError):  # The margin may lie beyond a pole, or outside a kernel's domain.
-        _predict(model, corners + [-margin, margin], X)
-        corners += [-margin, margin]
-    across, up = np.meshgrid(*np.linspace(corners[0], corners[1], resolution).T)
-    predicted = _predict(model, np.column_stack([across.ravel(), up.ravel()]), X)
-    if predicted.size != across.size:
-        raise ValueError(f"plot_boundary draws one target, but the model has {predicted.shape[1]}.")
+    box = corners(np.vstack([rows.values, marked]), lambda at: model.predict(rows.alike(at)))
+    points = grid(box, resolution)
+    queries, sides = rows.alike(points), points.T.reshape(2, resolution, resolution)
+    predicted = one_target(model.predict(queries), points, "plot_boundary").reshape(sides[0].shape)
 
     classes = list(model.classes_) if is_classifier(model) else []
-    colours: dict[str, Any] = {"vmin": -0.5, "vmax": len(classes) - 0.5} if classes else {}
+    colours: dict[str, Any] = {"alpha": 0.8 if is_regressor(model) else _FLAT}
+    if shaded := len(classes) > 1 and hasattr(model, "predict_proba"):
+        chances = np.asarray(model.predict_proba(queries)).T.reshape(-1, *predicted.shape)
     if classes:  # An outlier's label is no class, and is left blank.
-        predicted = np.select(
-            [predicted == label for label in classes], range(len(classes)), np.nan
-        )
+        regions = [predicted == label for label in classes]
+        predicted = np.select(regions, range(len(classes)), np.nan)
+        colours |= {"vmin": -0.5, "vmax": len(classes) - 0.5}
+    if shaded:
+        chance = np.nan_to_num(np.select(regions, list(chances)))
+        colours["alpha"] = np.interp(chance, [1 / len(classes), 1], [_UNSURE, _SURE])
     if not is_regressor(model):
         few = len(classes) <= len(_COLOURS)
         colours["cmap"] = (
             ListedColormap(_COLOURS[: max(len(classes), 2)]) if few else "gist_rainbow"
         )
     ax = given_or_new(ax)
-    alpha = 0.8 if is_regressor(model) else 0.25
-    surface: Any = ax.pcolormesh(
-        across, up, predicted.reshape(across.shape), alpha=alpha, **colours
-    )
-    names = getattr(X, "columns", ["feature 0", "feature 1"])
-    ax.set(xlabel=literal(names[0]), ylabel=literal(names[1]))
+    surface: Any = ax.pcolormesh(*sides, predicted, **colours)
+    ax.set(xlabel=rows.names[0], ylabel=rows.names[1])
+    if is_regressor(model):
+        ax.figure.colorbar(surface, ax=ax, label=literal(getattr(y, "name", None) or "prediction"))
 
-    size = float(np.clip(4000 / len(rows), 2, 20))
-
-    def dots(points: Floats, s: float = size, **style: Any) -> None:
-        ax.scatter(points[:, 0], points[:, 1], s=s, **style)
+    def dots(points: Floats, s: float = rows.dot_size, **style: Any) -> None:
+        ax.scatter(points[:, 0], points[:, 1], s=s, zorder=2, **style)
 
     if labels is None:
-        dots(rows, color="dimgrey")
+        dots(rows.values, color="dimgrey")
     elif classes:
         for code, label in enumerate(classes):
             name = literal(label) if len(classes) <= _MOST_IN_LEGEND else None
-            dots(rows[labels == label], color=surface.cmap(surface.norm(code)), label=name)
-        dots(rows[~np.isin(labels, classes)], color="dimgrey")
+            dots(rows.values[labels == label], color=surface.cmap(surface.norm(code)), label=name)
+        dots(rows.values[~np.isin(labels, classes)], color="dimgrey")
     else:
-        dots(rows, c=surface.to_rgba(labels.astype(float)), ec="black", lw=0.3)
+        dots(rows.values, c=surface.to_rgba(labels.astype(float)), ec="black", lw=0.3)
     if kind:
-        dots(marked, s=2 * size + 20, fc="none", ec="black", lw=0.8, label=kind)
+        dots(marked, s=2 * rows.dot_size + 20, fc="none", ec="black", lw=0.8, label=kind)
+    if shaded:  # The colours fade just where they meet, so a line marks the place.
+        for region in regions:
+            if region.any() and not region.all():
+                ax.contour(*sides, 1.0 * region, [0.5], colors="grey", linewidths=0.6, zorder=1)
     if ax.get_legend_handles_labels()[0]:
-        ax.legend(loc="upper right", fontsize="small")
+        title = "paler: less probable" if shaded else None
+        ax.legend(loc="upper right", fontsize="small", title=title, title_fontsize="x-small")
     return ax
