@@ -30,7 +30,7 @@ LAYERS = [
     "checks _operator _solvers",
     "rules svm landmarks",
     "density ridge",
-    "advice distributed plot testing",
+    "advice distributed export plot testing",
     "__init__",
     "__main__",
 ]

@@ -12,6 +12,7 @@ MODULES = [
     "kernelrules.plot",
     "kernelrules.testing",
     "kernelrules.distributed",
+    "kernelrules.export",
 ]
 
 

@@ -1,0 +1,25 @@
+"""What a model's graph gives."""
+
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+
+class Output(NamedTuple):
+    """A method's result for a block of queries. With ``labels``, it is a place among those."""
+
+    method: str
+    values: Any
+    #: Its shape for one query.
+    shape: tuple[int, ...] = ()
+    labels: NDArray[Any] | None = None
+
+
+def columns(method: str, values: Any, width: int, flat: bool) -> Output:
+    """From (query, ``width``) values, whose second axis the method drops if it is ``flat``."""
+    return Output(method, values, () if flat else (width,))
+
+
+def checked(sums: Any) -> Any:
+    """Sums of kernel values, unless any is NaN: that would still win or lose a comparison."""
+    return sums.unless(sums != sums, "The kernel overflows at X, or gives NaN")
