@@ -21,7 +21,7 @@ def survey_radial(kernel: RadialKernel) -> Ray:
     r, f = np.append(0, ray.r[near]), np.append(ray.origin, ray.f[near])
     r, f = r[np.isfinite(f)], f[np.isfinite(f)]
     if kernel._log_profile() is not None:
-        logs = kernel._call("log_profile", r.copy(), shape=r.shape, finite=False)
+        logs = kernel._at("log_profile", r)
         _compare(kernel, ray, "log_profile", "exp(log_profile)", r, f, np.exp(logs))
     if (compiled := kernel._compiled()) is not None:
         # Whether the edge of the unit ball is inside matters on data from a lattice.

@@ -89,7 +89,7 @@ class Ray:
         if not r.size:
             return r
         if self.direction is None:
-            flat = self.kernel._call("profile", r.ravel(), shape=(r.size,), finite=False)
+            flat = self.kernel._at("profile", r.ravel())
         else:
             flat = window_at(self.kernel, r.reshape(-1, 1), self.direction[None])
         return np.reshape(flat, r.shape)
@@ -315,10 +315,8 @@ def window_at(kernel: Any, coordinates: Floats, basis: Floats | None = None) -> 
     step = max(1, (1 << 16) // dim)
     for start in range(0, len(coordinates), step):
         block = coordinates[start : start + step]
-        U = block.copy() if basis is None else np.dot(block, basis)
-        values[start : start + step] = kernel._call(
-            "window", U[None], shape=(1, len(U)), finite=False
-        )
+        U = block if basis is None else np.dot(block, basis)
+        values[start : start + step] = kernel._at("window", U[None])
     return values
 
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -89,7 +89,7 @@ class Normalised:
                 found, reach = self.radial.integral(self.d, curvature)
                 log, error = found.logs[0] + log_surface(self.metric, self.d), found.errors[0]
             else:
-                window = Window(self._window, self.d)
+                window = Window(partial(self.program.inner._at, "window"), self.d)
                 log, error = window.integral()
                 reach = np.inf if window.underflows else 0.0
             if log == -np.inf:
@@ -111,9 +111,6 @@ class Normalised:
                 stacklevel=callers_level(),
             )
         return float(log), reach
-
-    def _window(self, U: Floats) -> Floats:
-        return np.asarray(self.program.inner._call("window", U, shape=U.shape[:-1], finite=False))
 
     def reach(self, bandwidth: Floats) -> float:
         """Infinite if the kernel has a tail. A radial one is otherwise zero past this radius."""

@@ -75,18 +75,16 @@ class Radial:
     def _logs(self, r: Floats, curvature: float) -> Floats:
         """Of the profile, times the shrinkage of a circle on the sphere."""
         if self.inner._log_profile() is not None:
-            logs = self.inner._call("log_profile", r.copy(), shape=r.shape, finite=False)
+            logs = self.inner._at("log_profile", r)
         elif self.formula is not None:
             logs = log_of(self.formula, r)
         else:
-            values = self.inner._call("profile", r.copy(), shape=r.shape, finite=False)
             with np.errstate(divide="ignore"):
-                logs = np.log(np.maximum(values, 0))
+                logs = np.log(np.maximum(self.inner._at("profile", r), 0))
         return logs + np.log(abs(np.sinc(r * curvature / np.pi))) if curvature else logs
 
     def refuse_negative(self) -> None:
-        r = self._radii[self._radii <= self.inner._support()]
-        values = self.inner._call("profile", r, shape=r.shape, finite=False)
+        values = self.inner._at("profile", self._radii[self._radii <= self.inner._support()])
         checked_log(values, values[np.isfinite(values)].max(initial=0))
 
     def integral(self, d: int, curvature: float = 0.0) -> tuple[Integrals, float]:

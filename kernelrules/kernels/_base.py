@@ -194,6 +194,12 @@ class Kernel(Parameters, ABC):
             raise self._failure(f"{method} returned shape {values.shape}; expected {shape}.")
         return self._require_finite(method, values) if finite else values
 
+    def _at(self, method: str, at: ArrayLike) -> Floats:
+        """`_call` on a copy of these distances or offsets. It lets NaN and infinity through."""
+        at = np.array(at, dtype=np.float64)
+        shape = at.shape[:-1] if method == "window" else at.shape
+        return self._call(method, at, shape=shape, finite=False)
+
     def _require_finite(self, method: str, values: Floats) -> Floats:
         top = values.max(initial=0)
         if top < np.inf and (method == "log_profile" or values.min(initial=0) > -np.inf):
@@ -272,8 +278,7 @@ class RadialKernel(Kernel):
 
     def window(self, U: Floats) -> Floats:
         """The kernel's value at each offset in ``U``, of shape (..., d)."""
-        r = np.asarray(np.linalg.norm(U, axis=-1))
-        return self._call("profile", r, shape=r.shape, finite=False)
+        return self._at("profile", np.linalg.norm(U, axis=-1))
 
     def _log_profile(self) -> Callable[[Floats], Floats] | None:
         """``log_profile``, if there is one. ``_call("log_profile", ...)`` is its guarded form."""

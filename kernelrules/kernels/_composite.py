@@ -74,15 +74,9 @@ class Composite(Kernel):
         bare = not isinstance(part, Pair) and (not isinstance(part, Scaled) or part.height == 1)
         return repr(part) if bare else f"({part!r})"
 
-    def _ask(self, part: Kernel, method: str, at: Floats) -> Floats:
-        """A part's values, on its own copy of the distances or offsets."""
-        at = np.array(at, dtype=np.float64)
-        shape = at.shape[:-1] if method == "window" else at.shape
-        return part._call(method, at, shape=shape, finite=False)
-
     def _values(self, method: str, at: Floats) -> Floats:
         """The composite's ``profile`` or ``window``, from its parts' at these arguments."""
-        return self._joined(*(self._ask(part, method, at) for part in self._parts()))
+        return self._joined(*(part._at(method, at) for part in self._parts()))
 
     def _matrix(self, X: Any, Y: Any, bandwidth: float | Floats) -> Floats:
         handed = self._handed_down(X, Y, bandwidth)
@@ -215,7 +209,7 @@ class _RadialScaled(Scaled, _Radial):
         return float(self.kernel._support() * self.width)
 
     def _log_values(self, r: Floats) -> Floats:
-        return np.log(self.height) + self._ask(self.kernel, "log_profile", np.divide(r, self.width))
+        return np.log(self.height) + self.kernel._at("log_profile", np.divide(r, self.width))
 
 
 @public_in("kernelrules.kernels")
@@ -225,7 +219,7 @@ class _RadialSum(Sum, _Radial):
         return float(max(self.k1._support(), self.k2._support()))
 
     def _log_values(self, r: Floats) -> Floats:
-        return np.logaddexp(*(self._ask(part, "log_profile", r) for part in self._parts()))
+        return np.logaddexp(*(part._at("log_profile", r) for part in self._parts()))
 
 
 @public_in("kernelrules.kernels")
@@ -238,12 +232,12 @@ class _RadialProduct(Product, _Radial):
     def decreasing(self) -> bool:  # type: ignore[override]
         """Only if no part is negative. One that never rises would stay so, and show it far out."""
         return all(
-            part.decreasing and not (self._ask(part, "profile", _FAR_RADII) < 0).any()
+            part.decreasing and not (part._at("profile", _FAR_RADII) < 0).any()
             for part in self._parts()
         )
 
     def _log_values(self, r: Floats) -> Floats:
-        return self._ask(self.k1, "log_profile", r) + self._ask(self.k2, "log_profile", r)
+        return self.k1._at("log_profile", r) + self.k2._at("log_profile", r)
 
 
 @public_in("kernelrules.kernels")

@@ -64,7 +64,7 @@ def _replayed(kernel: RadialKernel) -> Expression:
     inside = kernel._support() >= _RADII
     r = _RADII[inside]
     try:
-        expected = kernel._call("profile", r.copy(), shape=r.shape, finite=False)
+        expected = kernel._at("profile", r)
     except KernelFailure as failure:
         raise Untraceable(f"it fails on a sample of distances. {failure}") from failure
     if np.array_equal(found := _sampled(expression)[inside], expected):

@@ -36,9 +36,8 @@ class Request:
     kernel: Kernel | None  #: None gives all the votes to the nearest rows.
     bandwidth: Floats
     multiples: tuple[float, ...] = (1.0,)  #: none below 1
-    distance_error: float = (
-        0.0  #: how far rounding may move a squared distance; 0 is the exact source
-    )
+    #: How far rounding may move a squared distance. 0 is the exact source.
+    distance_error: float = 0.0
     tolerance: float = NEGLIGIBLE  #: the share of a query's votes that may be skipped
     leave_out: Mask | None = None  #: the queries whose copies among the rows do not vote
     linear: bool = False
