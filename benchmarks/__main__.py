@@ -9,7 +9,7 @@ from . import harness
 
 DEFAULT = ["limit", "rules", "selection", "plugins", "svm", "cache", "grid", "landmarks"]
 #: The others run only when they are named, or as part of "all".
-SUITES = [*DEFAULT, "distances", "density", "ridge", "growth", "all"]
+SUITES = [*DEFAULT, "distances", "density", "ridge", "growth", "shapes", "sweep", "all"]
 
 
 def main() -> int:

@@ -39,6 +39,13 @@ def blobs(n: int, d: int, n_classes: int = 2, n_test: int = 2000) -> Split:
     return _split(X, y, n_test).standardised()
 
 
+def clusters(rng: np.random.Generator, n: int, d: int, n_classes: int, n_test: int) -> Split:
+    """A normal cloud for each class, of equal sizes. Neighbouring clouds overlap."""
+    y = np.r_[rng.permutation(n_test), rng.permutation(n)] % n_classes
+    centres = rng.normal(size=(n_classes, d)) * min(1.5, 3 * d**-0.25 / 2)
+    return _split(centres[y] + rng.normal(size=(len(y), d)), y, n_test)
+
+
 def friedman(n: int, d: int = 8, n_test: int = 2000) -> Split:
     """Friedman's first regression problem, with its target in standard units."""
     X, y = make_friedman1(n + n_test, d, noise=1, random_state=0)
