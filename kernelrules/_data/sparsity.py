@@ -7,6 +7,9 @@ from scipy import sparse
 
 from .typing import Floats, Indices, Mask
 
+#: SciPy's nanoseconds for a stored value times a dense one, times a stored one, and to set up.
+_BY_DENSE, _BY_SPARSE, _TRANSPOSING = 0.4, 4.0, 4.0
+
 
 def dense(X: Any) -> Floats:
     """``X`` as a float64 array, which is ``X`` itself if it is one."""
@@ -20,6 +23,18 @@ def compressed(X: Any) -> Any:
     places = np.flatnonzero(X != 0)
     starts = np.searchsorted(places, np.arange(len(X) + 1) * X.shape[1])
     return sparse.csr_array((X.take(places), places % X.shape[1], starts), X.shape)
+
+
+def dot_products(X: Any, Y: Any) -> Floats:
+    """X·Yᵀ as an array. Of two sparse sides the shorter is written out, if that is quicker."""
+    if not (sparse.issparse(X) and sparse.issparse(Y)):
+        return dense(X @ Y.T)
+    if X.shape[0] < Y.shape[0]:
+        return np.ascontiguousarray(dot_products(Y, X).T)
+    m, d = Y.shape
+    if m * (d + _BY_DENSE * X.nnz) < X.nnz * _BY_SPARSE * Y.nnz / d + _TRANSPOSING * (X.nnz + d):
+        return dense(X @ Y.T.toarray(order="C"))
+    return dense(X @ Y.T)
 
 
 def stack_rows(parts: Any) -> Any:

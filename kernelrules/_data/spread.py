@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .moments import dense_moments
 from .typing import Floats, Indices, Matrix
 from .validation import callers_level
 
-_BLOCK_VALUES = 1 << 17
 #: A feature this many times narrower than another hardly counts in a distance.
 _LOPSIDED = 200
 
@@ -25,25 +25,18 @@ def mean_and_variance(X: Matrix, weights: Floats) -> tuple[Floats, Floats]:
     """Each feature's weighted mean and variance. A constant feature's variance is exactly 0."""
     shares = weights / weights.max()
     shares /= shares.sum()
-    heaviest = int(np.argmax(shares))
-    if sparse.issparse(X):
-        d = X.shape[1]
-        origin = X[[heaviest]].toarray()[0]
-        share = np.repeat(shares, np.diff(X.indptr))
-        full = np.bincount(X.indices[share > 0], minlength=d) == np.count_nonzero(shares)
-        zeros = np.where(full, 0, np.maximum(1 - np.bincount(X.indices, share, d), 0))
-        offsets = X.data - origin[X.indices]
-        mean: Floats = np.bincount(X.indices, share * offsets, d) - zeros * origin
-        variance: Floats = zeros * (origin + mean) ** 2
-        variance += np.bincount(X.indices, share * (offsets - mean[X.indices]) ** 2, d)
-        return origin + mean, variance
-    origin, mean, variance = X[heaviest], np.zeros(X.shape[1]), np.zeros(X.shape[1])
-    step = 1 + _BLOCK_VALUES // X.shape[1]
-    blocks = [slice(start, start + step) for start in range(0, len(X), step)]
-    for block in blocks:
-        mean += np.einsum("i,ij->j", shares[block], X[block] - origin)
-    for block in blocks:
-        variance += np.einsum("i,ij->j", shares[block], (X[block] - origin - mean) ** 2)
+    heaviest = int(shares.argmax())
+    if not sparse.issparse(X):
+        return dense_moments(np.ascontiguousarray(X, np.float64), shares, heaviest)
+    d, own = X.shape[1], slice(*X.indptr[heaviest : heaviest + 2])
+    origin = np.bincount(X.indices[own], X.data[own], d)
+    share = np.repeat(shares, np.diff(X.indptr))
+    full = np.bincount(X.indices[share > 0], minlength=d) == np.count_nonzero(shares)
+    zeros = np.where(full, 0, np.maximum(1 - np.bincount(X.indices, share, d), 0))
+    offsets = X.data - origin[X.indices]
+    mean: Floats = np.bincount(X.indices, share * offsets, d) - zeros * origin
+    variance: Floats = zeros * (origin + mean) ** 2
+    variance += np.bincount(X.indices, share * (offsets - mean[X.indices]) ** 2, d)
     return origin + mean, variance
 
 
@@ -57,7 +50,9 @@ def warn_if_lopsided(estimator: Any, spreads: Floats, columns: Indices | None = 
 
     ``columns`` are the features that ``spreads`` belong to, if not all.
     """
-    widest = int(np.argmax(spreads))
+    widest = int(spreads.argmax())
+    if spreads.min() * _LOPSIDED > spreads[widest]:
+        return
     shares = spreads[spreads > 0] / spreads[widest]
     narrow = shares[shares * _LOPSIDED <= 1]
     # Thousands of rare words are each narrow, and together they count.

@@ -31,6 +31,8 @@ _NUMPY_PROFILE_COST, _PYTHON_COST, _LOOKUP_COST = 8.0, 30.0, 0.8
 _TERM_COSTS = {"absolute": 0.03, "chi2": 0.15, "bits": 0.2}
 #: Under this much work for the whole matrix, a float32 copy of the rows does not pay.
 _LEAST_FLOAT32_WORK = 3e5
+#: Nor does it for so few rows, however wide: a row takes as long to copy as this many values save.
+_FEWEST_FLOAT32_ROWS = 200
 #: The largest bounds on a value's error, as a share of the height, at which each precision is used.
 _FLOAT32_ERROR, _FLOAT64_ERROR = 1e-2, 1e-10
 
@@ -103,6 +105,7 @@ def of_distances(route: Route, layout: Layout, cache_size: float, n_threads: int
     if (
         bounds
         and route.has_float32
+        and view.n >= _FEWEST_FLOAT32_ROWS
         and view.n**2 * _cost(double, profiles[0]) > _LEAST_FLOAT32_WORK
     ):
         float32 = layout.source(True, n_threads)

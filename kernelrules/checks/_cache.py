@@ -198,6 +198,16 @@ def _formula(kernel: Kernel) -> Hashable:
         return None
 
 
+def _spelled(value: Any) -> Hashable:
+    """One of the package's own kernels by its plain parameters, or None. Pickling is slower."""
+    if type(value) in (bool, int, float, str):
+        return repr(value)
+    if not isinstance(value, Kernel) or _package(type(value)) != "kernelrules":
+        return None
+    parts = tuple(map(_spelled, vars(value).values()))
+    return None if None in parts else (type(value), *vars(value), *parts)
+
+
 def _traces(kernel: Kernel) -> Iterator[Hashable]:
     """Those of a composite's radial plugins, which show a change wherever it was made."""
     for leaf in kernel._leaves() if isinstance(kernel, Composite) else ():
@@ -214,7 +224,7 @@ def _slot(key: Hashable) -> list[tuple[CheckReport, list[tuple[_Reader, Any]]]]:
 def remembered(kernel: Kernel, question: Hashable, check: Callable[[], CheckReport]) -> CheckReport:
     """``check()``, or its earlier result for the same question about an equal kernel."""
     # A plugin pickles by name, so its class is added.
-    formula = _formula(kernel)
+    formula = _spelled(kernel) or _formula(kernel)
     state = (formula, ()) if formula else _fingerprint((kernel, [*map(type, kernel._leaves())]))
     if state is None:
         return check()

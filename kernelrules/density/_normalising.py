@@ -62,7 +62,8 @@ class Normalised:
     @cached_property
     def radial(self) -> Radial:
         radial = Radial(self.program)
-        radial.refuse_negative()
+        if not self.program.facts.formula:
+            radial.refuse_negative()
         return radial
 
     def log_volume(self, bandwidth: Floats) -> float:
@@ -86,8 +87,8 @@ class Normalised:
             if np.isinf(self.width).any():
                 raise NoIntegral("its integral is infinite: it leaves out some columns")
             if self.is_radial:
-                found, reach = self.radial.integral(self.d, curvature)
-                log, error = found.logs[0] + log_surface(self.metric, self.d), found.errors[0]
+                log, error, reach = self.radial.log_integral(self.d, curvature)
+                log += log_surface(self.metric, self.d)
             else:
                 window = Window(partial(self.program.inner._at, "window"), self.d)
                 log, error = window.integral()

@@ -1,5 +1,8 @@
 """A radial kernel as a distribution: its integral under a metric, and draws from it."""
 
+from collections.abc import Hashable
+from functools import lru_cache
+
 import numpy as np
 from scipy import special
 
@@ -52,6 +55,11 @@ class Traced(RadialKernel):
         return log_of(self.formula, r)
 
 
+@lru_cache(maxsize=256)
+def _found(identity: Hashable, d: int, curvature: float) -> list[float]:
+    return []
+
+
 class Radial:
     """The ``inner`` kernel of a radial program."""
 
@@ -71,6 +79,12 @@ class Radial:
         if self.formula is not None and not keeps_its_tail(self.formula, _TAIL_RADII):
             self.formula = None
         self._radii = radii
+        #: All that the integral depends on, if that is known.
+        self._identity: Hashable = None
+        if program.facts.formula and not vars(self.inner):
+            self._identity = type(self.inner), type(self.inner).profile
+        elif self.formula is not None and not self.has_logs:
+            self._identity = self.formula, self.inner._support()
 
     def _logs(self, r: Floats, curvature: float) -> Floats:
         """Of the profile, times the shrinkage of a circle on the sphere."""
@@ -105,6 +119,14 @@ class Radial:
             ends=end < np.inf,
         )
         return found, float(reach[0])
+
+    def log_integral(self, d: int, curvature: float) -> tuple[float, float, float]:
+        """The logarithm of `integral`, its error and the radius. A formula's are found once."""
+        slot = [] if self._identity is None else _found(self._identity, d, curvature)
+        if not slot:
+            found, reach = self.integral(d, curvature)
+            slot[:] = found.logs[0], found.errors[0], reach
+        return slot[0], slot[1], slot[2]
 
     def quantiles(self, shares: Floats, d: int, curvature: float = 0.0) -> Floats:
         """The radii within which these shares of the integral lie."""

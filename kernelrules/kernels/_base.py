@@ -186,7 +186,8 @@ class Kernel(Parameters, ABC):
             values = np.asarray(result.toarray() if sparse.issparse(result) else result)
             if result is None or values.dtype.kind not in "biufO":
                 raise TypeError
-            values = np.require(values, np.float64, ["C", "A", "W"])
+            if values.dtype != np.float64 or not values.flags.carray:
+                values = np.array(values, np.float64, order="C")
         except (TypeError, ValueError) as error:
             got = getattr(result, "dtype", type(result).__name__)
             raise self._failure(f"{method} must return real numbers, but gave {got}.") from error

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from .._data.saving import public_in
-from .._data.sparsity import dense
+from .._data.sparsity import dot_products
 from .._data.typing import Floats, Matrix
 from .._data.validation import check_number
 from ._base import Facts, Pairing, PairwiseKernel
@@ -20,7 +20,7 @@ class _OfDots(PairwiseKernel):
 
     def pairwise(self, X: Matrix, Y: Matrix) -> Floats:
         X, Y = (Z if sparse.issparse(Z) else np.asarray(Z, dtype=np.float64) for Z in (X, Y))
-        return self._of_dots(dense(X @ Y.T))
+        return self._of_dots(dot_products(X, Y))
 
     def _of_dots(self, dots: Floats) -> Floats:
         return dots

@@ -38,7 +38,7 @@ from ..kernels._program import Program, describe
 from ..landmarks._base import as_objects
 from ..landmarks._basis import Basis, make_features
 from ..registry import KernelParamsMixin, is_function
-from ..svm._base import _Precomputed, bandwidth_of, check_flag
+from ..svm._base import _Precomputed, bandwidth_of, check_flag, warn_if_gamma_is_unused
 from ..svm._function import read_if_needed_whole, whole_matrix
 from ..svm._scale import Scale
 from ._base import Errors, RidgeModel, by_alpha, check_alpha, feature_coefficients, read_data
@@ -378,14 +378,7 @@ class KernelRidge(ExactRidge):
 
     def _read_gamma(self, scale: Scale) -> Any:
         gamma, has_width = self.gamma, self._program.has_width
-        is_given = not (gamma is None or (isinstance(gamma, str) and gamma == "scale"))
-        if is_given and isinstance(self.kernel, Kernel) and not has_width:
-            warnings.warn(
-                f"gamma={gamma!r} is not used: the kernel object {self.kernel!r} has no width, and "
-                "keeps its own parameters. Set them on the kernel, or give the kernel by name.",
-                UserWarning,
-                stacklevel=callers_level(),
-            )
+        warn_if_gamma_is_unused(self.kernel, self._program, gamma)
         if has_width and np.ndim(gamma):
             return check_bandwidth(gamma, self.n_features_in_, "gamma")
         if gamma is not None and not isinstance(gamma, str):

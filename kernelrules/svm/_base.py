@@ -69,6 +69,18 @@ def check_C(value: Any, name: str = "C") -> float:
     return check_number(name, value, 0, above=True)
 
 
+def warn_if_gamma_is_unused(kernel: Any, program: Program, gamma: Any) -> None:
+    """``kernel`` and ``gamma`` are an estimator's parameters. None and "scale" are defaults."""
+    is_given = not (gamma is None or (isinstance(gamma, str) and gamma == "scale"))
+    if is_given and isinstance(kernel, Kernel) and not program.has_width:
+        warnings.warn(
+            f"gamma={gamma!r} is not used: the kernel object {kernel!r} has no width, and keeps "
+            "its own parameters. Set them on the kernel, or give the kernel by name.",
+            UserWarning,
+            stacklevel=callers_level(),
+        )
+
+
 def bandwidth_of(gamma: float) -> float:
     """The h for which exp(-gamma·r²) is exp(-r²/h²)."""
     return float(max(gamma, _LEAST_GAMMA) ** -0.5)
@@ -241,13 +253,14 @@ class BaseSVM(KernelParamsMixin, SavedModel):
     def _set_checked_kernel(self, gamma: Any, scale: Scale) -> None:
         """`_set_kernel`, then pass the Mercer gate, and warn of features that need scaling."""
         self._set_kernel(gamma, scale)
-        self._warn_of_unused_gamma()
+        program = self._program
+        warn_if_gamma_is_unused(self.kernel, program, getattr(self, "gamma", None))
         X, weights = scale.X, scale.weights
         kernel, rows = self.kernel_, X
         if isinstance(kernel, str):
             kernel = _Precomputed(lambda i, j: X[np.ix_(i, j)])
             rows = np.arange(len(X)).astype(object)
-        if not self._program.is_window and not weights.all():
+        if not program.is_window and not weights.all():
             rows = rows[np.flatnonzero(weights)]
         check_before_use(
             kernel,
@@ -255,25 +268,15 @@ class BaseSVM(KernelParamsMixin, SavedModel):
             dim=rows.shape[1] if rows.ndim == 2 else None,
             policy=self.kernel_check,
             use=type(self).__name__,
-            X=None if self._program.is_window else rows,
-            positions=np.flatnonzero(weights),
+            X=None if program.is_window else rows,
+            positions=weights.nonzero()[0],
             matrix=X if isinstance(self.kernel_, str) else None,
             lenient=isinstance(self.kernel_, str),
         )
         if not isinstance(self.kernel_, str):
             announce(self, self.kernel_)
-        if self._program.has_width:
-            scale.seen_by(self._program.kernel).warn_if_lopsided(self)
-
-    def _warn_of_unused_gamma(self) -> None:
-        gamma = getattr(self, "gamma", "scale")
-        if isinstance(self.kernel, Kernel) and gamma != "scale" and not self._uses_gamma():
-            warnings.warn(
-                f"gamma={gamma!r} is not used: the kernel object {self.kernel!r} has no width, and "
-                "keeps its own parameters. Set them on the kernel, or give the kernel by name.",
-                UserWarning,
-                stacklevel=callers_level(),
-            )
+        if program.has_width:
+            scale.seen_by(program.kernel).warn_if_lopsided(self)
 
     def _solver(self, X: Any, weights: Floats) -> tuple[Solver, Frame]:
         """A solver on the training rows' Gram matrix, and how it sees those rows."""
@@ -352,12 +355,17 @@ class BaseSVM(KernelParamsMixin, SavedModel):
         self._operator = self._normals = None
         vectors = self.support_vectors_
         vectors = sparse.csr_array(vectors) if sparse.issparse(vectors) else vectors
-        self._nonempty = NonemptyColumns(vectors, self._program.sees_only_geometry)
+        program = self._program
+        self._nonempty = NonemptyColumns(vectors, program.sees_only_geometry)
         vectors = self._nonempty.narrow(vectors)
-        if self._program.formula == "linear":
+        if program.formula == "linear":
             if self._shiftable and not sparse.issparse(vectors) and len(vectors):
                 vectors = vectors - vectors.mean(axis=0)  # or a far origin would cancel digits
-            normals = self._normals = self._by_problem() @ vectors
+            if len(coefficients) == 1 and not sparse.issparse(vectors):
+                normals = np.einsum("ij,jk->ik", coefficients, vectors)
+            else:
+                normals = self._by_problem() @ vectors
+            self._normals = normals
             (normals.data if sparse.issparse(normals) else normals).flags.writeable = False
         elif not isinstance(self.kernel_, str):
             self._operator = self._bind(vectors)

@@ -51,10 +51,12 @@ class Scale:
     def _spreads(self) -> Floats:
         if self._moments is not None:
             return np.sqrt(self._moments[1])
-        rows = np.flatnonzero(self.weights)
-        X = self._nonempty.narrow(self.X)
-        rows = rows[:: 1 + len(rows) // max(_FEWEST_ROWS, _SAMPLE_VALUES // X.shape[1])]
-        return spread(X[rows], self.weights[rows])
+        X, weights = self._nonempty.narrow(self.X), self.weights
+        step = 1 + np.count_nonzero(weights) // max(_FEWEST_ROWS, _SAMPLE_VALUES // X.shape[1])
+        if step == 1:
+            return spread(X, weights)
+        rows = np.flatnonzero(weights)[::step]
+        return spread(X[rows], weights[rows])
 
     def warn_if_lopsided(self, estimator: Any) -> None:
         warn_if_lopsided(estimator, self._spreads(), self._columns)

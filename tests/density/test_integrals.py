@@ -11,6 +11,7 @@ from kernelrules import (
     RadialKernel,
     WindowKernel,
 )
+from kernelrules.density._radial import Radial
 from kernelrules.kernels import Gaussian
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -130,3 +131,20 @@ def test_a_window_of_no_known_shape():
 def test_a_tail_that_never_stops_waving_is_told():
     with pytest.warns(KernelCheckWarning, match="found only to about"):
         assert log_integral(radial(lambda r: np.sinc(r) ** 2), 1) == pytest.approx(0, abs=1e-5)
+
+
+def test_an_integral_is_found_once_for_each_formula_and_dimension(monkeypatch):
+    class Falling(RadialKernel):
+        def __init__(self, rate):
+            self.rate = rate
+
+        def profile(self, r):
+            return np.exp(-self.rate * r)
+
+    asked, integral = [], Radial.integral
+    monkeypatch.setattr(Radial, "integral", lambda *args: asked.append(1) or integral(*args))
+    for rate, d in [(1.37, 1), (2.37, 1), (2.37, 2)] * 2:
+        X = np.zeros((1, d))
+        volume = 2 / rate if d == 1 else 2 * np.pi / rate**2
+        assert KernelDensity(kernel=Falling(rate)).fit(X).score(X) == pytest.approx(-np.log(volume))
+    assert len(asked) == 3

@@ -16,6 +16,8 @@ _PRODUCTS_PAY = 8
 _SPARSE_DENSITY = 0.25
 #: Rows that stand for all in choosing the centre. The choice affects speed only.
 _CENTRE_SAMPLE = 127
+#: Few, wide rows take longer to sort than to use. Past this many values, one row in 16 will do.
+_CENTRE_VALUES, _LEAST_CENTRE_SAMPLE = 1 << 12, 9
 #: Past this many bandwidths, a squared distance could overflow.
 _WIDEST_RANGE = 1e140
 
@@ -25,12 +27,14 @@ def _centre(X: Matrix, at_origin: bool) -> tuple[Floats, float]:
 
     Outliers do not move a median, and one-hot columns are zero at it however they are scaled.
     """
-    picks = np.linspace(0, X.shape[0] - 1, min(X.shape[0], _CENTRE_SAMPLE)).astype(np.intp)
-    sample, centre, full = X[picks], np.zeros(X.shape[1]), np.arange(X.shape[1])
+    n, d = X.shape
+    count = min(n, _CENTRE_SAMPLE, max(_LEAST_CENTRE_SAMPLE, n // 16, _CENTRE_VALUES // max(d, 1)))
+    sample = X if count == n else X[np.arange(count) * (n - 1) // (count - 1)]
+    centre, full = np.zeros(d), slice(None)
     if sparse.issparse(X):
-        full = np.flatnonzero(2 * np.bincount(sample.indices, minlength=len(full)) > len(picks))
-        sample = sample[:, full].toarray()
-    centre[full] = 0 if at_origin else np.sort(sample.T, axis=1)[:, len(picks) // 2]
+        full = np.flatnonzero(2 * np.bincount(sample.indices, minlength=d) > count)
+        sample = sample[:, full].toarray() if len(full) else np.empty((count, 0))
+    centre[full] = 0 if at_origin else np.sort(sample.T, axis=1)[:, count // 2]
     return centre, np.count_nonzero(sample != centre[full]) / max(1, sample.size)
 
 

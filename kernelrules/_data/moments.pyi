@@ -1,0 +1,3 @@
+from .typing import Floats
+
+def dense_moments(X: Floats, shares: Floats, heaviest: int) -> tuple[Floats, Floats]: ...
