@@ -40,19 +40,19 @@ _SMALLEST_TARGETS = 1e-140
 
 def check_alpha(alpha: Any, n_targets: int | None = None) -> Floats:
     """One alpha, or one for each target."""
-    if np.ndim(alpha) > 1 or not np.size(alpha):
+    if (n_axes := np.ndim(alpha)) > 1 or (n_axes and not len(alpha)):
         raise ValueError(f"alpha must be a number, or one for each target, got {alpha!r}.")
-    values = list(alpha) if np.ndim(alpha) else [alpha[()] if hasattr(alpha, "ndim") else alpha]
-    alphas = np.maximum([check_number("alpha", value, 0) for value in values], _LEAST_ALPHA)
+    values = list(alpha) if n_axes else [alpha[()] if hasattr(alpha, "ndim") else alpha]
+    alphas = [max(check_number("alpha", value, 0), _LEAST_ALPHA) for value in values]
     if n_targets is not None and len(alphas) not in (1, n_targets):
         raise ValueError(f"alpha has {len(alphas)} values, but y has {n_targets} targets.")
-    return np.array(np.broadcast_to(alphas, n_targets or len(alphas)))
+    return np.full(n_targets or len(alphas), alphas)
 
 
 def by_alpha(alphas: Floats) -> Iterator[tuple[float, Indices]]:
     """Each alpha, and the targets that have it."""
-    for alpha in np.unique(alphas):
-        yield float(alpha), np.flatnonzero(alphas == alpha)
+    for alpha in sorted(set(alphas.tolist())):
+        yield alpha, (alphas == alpha).nonzero()[0]
 
 
 def feature_coefficients(moments: Moments, basis: Basis, alphas: Floats, free: bool) -> Floats:

@@ -44,16 +44,17 @@ class Merged:
         self.own_weights, self.count = weights, observations(weights)
         self.weights = np.bincount(self.group, weights).astype(float)
         self.shares = weights / self.weights[self.group]
-        offsets = y - y[first][self.group]
-        mean = np.zeros((len(first), y.shape[1]))
-        np.add.at(mean, self.group, self.shares[:, None] * offsets)
-        self.y = y[first] + mean
-        #: Each row's y less its group's.
-        self.deviations = offsets - mean[self.group]
-        are_copies = np.bincount(self.group, offsets.any(axis=1))[self.group] == 0
+        #: Each group's y, and each row's y less that.
+        self.y, self.deviations = y[first], np.zeros_like(y)
         #: The share of its group that is left out with a row. Its copies go too, or they would
         #: predict it. Equal rows with different targets are observations, and go one at a time.
-        self.gone = np.where(are_copies, 1, self.shares / np.maximum(weights, 1))
+        self.gone = np.ones(len(y))
+        if len(first) < len(y):
+            offsets, mean = y - self.y[self.group], np.zeros_like(self.y)
+            np.add.at(mean, self.group, self.shares[:, None] * offsets)
+            self.y, self.deviations = self.y + mean, offsets - mean[self.group]
+            are_copies = np.bincount(self.group, offsets.any(axis=1))[self.group] == 0
+            self.gone = np.where(are_copies, 1, self.shares / np.maximum(weights, 1))
 
     def left_out_residuals(self, fit: LeftOut, columns: Any = slice(None)) -> Floats:
         """For each kept row. They are NaN where no prediction is left."""

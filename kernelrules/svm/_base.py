@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._data.containers import by_rows
 from .._data.saving import SavedModel
-from .._data.sparsity import dense
+from .._data.sparsity import compressed, dense
 from .._data.typing import Floats, Indices, Matrix
 from .._data.validation import (
     callers_level,
@@ -320,9 +320,7 @@ class BaseSVM(KernelParamsMixin, SavedModel):
         vectors = np.empty((0, 0)) if isinstance(self.kernel_, str) else X[support]
         self.support_vectors_ = _as_attribute(vectors)
         self.n_support_ = np.asarray(n_support, dtype=np.int32)
-        self.dual_coef_ = _as_attribute(
-            sparse.csr_array(dual_coef) if sparse.issparse(X) else dual_coef
-        )
+        self.dual_coef_ = _as_attribute(compressed(dual_coef) if sparse.issparse(X) else dual_coef)
         self._rebuild()
         self.intercept_, self._explicit = intercept.copy(), None
         if frame.origin is not None:
@@ -372,7 +370,7 @@ class BaseSVM(KernelParamsMixin, SavedModel):
 
     def _by_problem(self) -> sparse.csr_array:
         """The coefficients, with a row for each problem and a column for each support vector."""
-        return sparse.csr_array(self._coefficients.T)
+        return compressed(self._coefficients.T)
 
     def _read_queries(self, X: Any) -> Any:
         check_is_fitted(self)

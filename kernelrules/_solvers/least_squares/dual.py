@@ -58,9 +58,9 @@ def solve(
     gram: Gram, y: Floats, alpha: float, fit_intercept: bool, tol: float, max_iter: int | None
 ) -> Solution:
     """Solve for each column of ``y``. ``alpha`` is positive."""
-    # From the first row's, so that a constant target becomes exactly 0.
-    level = y[0] + np.average(y - y[0], axis=0, weights=gram.roots**2)
-    level = level if fit_intercept else np.zeros_like(level)
+    level = np.zeros(y.shape[1])
+    if fit_intercept:  # From the first row's, so that a constant target becomes exactly 0.
+        level = y[0] + np.average(y - y[0], axis=0, weights=gram.roots**2)
     targets = gram.roots[:, None] * (y - level)
     units = abs(targets).max(axis=0)
     units[units == 0] = 1

@@ -53,6 +53,11 @@ def strips(n: int, size: int = _STRIP) -> list[slice]:
     return [slice(start, min(start + size, n)) for start in range(0, n, size)]
 
 
+def over_lower(lower: Floats, vectors: Floats, transposed: bool = False) -> Floats:
+    """L⁻¹·vectors or L⁻ᵀ·vectors, for a Cholesky factor. SciPy's checks outlast a small solve."""
+    return np.asarray(linalg.blas.dtrsm(1.0, lower.T, vectors, trans_a=not transposed))
+
+
 def shifts(diagonal: Floats, alpha: float) -> Floats:
     """alpha for each row, but no less than what keeps a rounded Gram matrix positive definite."""
     # An entry errs by some roundings of its size, and an eigenvalue by up to n entries' errors.
@@ -164,11 +169,12 @@ class Triangle:
         with progress_bar(gram.progress, len(parts), unit="panel") as bar:
             for j, own in enumerate(parts):
                 known = panels[j][:, : own.start]
-                square = panels[j][:, own] - known @ known.T + np.diag(self.shift[own])
-                try:
-                    panels[j][:, own] = root = np.linalg.cholesky(square)
-                except np.linalg.LinAlgError:
-                    raise Indefinite from None
+                square = panels[j][:, own] - known @ known.T if j else panels[0]
+                square.flat[:: len(square) + 1] += self.shift[own]
+                upper, failed = linalg.lapack.dpotrf(square.T, overwrite_a=True)
+                if failed:
+                    raise Indefinite
+                panels[j][:, own] = root = upper.T
                 run_blocks(eliminate, len(parts) - j - 1, gram.n_threads)
                 bar.update()
 
@@ -178,13 +184,13 @@ class Triangle:
         for own, panel in zip(self._parts[first:], self._panels[first:], strict=True):
             checkpoint()
             rest = out[own] - panel[:, start : own.start] @ out[start : own.start]
-            out[own] = linalg.solve_triangular(panel[:, own], rest, lower=True, check_finite=False)
+            out[own] = over_lower(panel[:, own], rest)
         return out
 
     def solve(self, vectors: Floats) -> Floats:
         out = self.whiten(vectors)
         for own, panel in zip(self._parts[::-1], self._panels[::-1], strict=True):
-            out[own] = linalg.solve_triangular(panel[:, own].T, out[own], check_finite=False)
+            out[own] = over_lower(panel[:, own], out[own], transposed=True)
             out[: own.start] -= panel[:, : own.start].T @ out[own]
         return out
 

@@ -9,7 +9,7 @@ from ..._data.typing import Floats
 from ..._parallel.shards import sum_blocks
 from ..._parallel.threads import checkpoint, progress_bar
 from ..features.matrix import Features, SumsOverflow
-from .factors import strips
+from .factors import over_lower, strips
 
 #: A tile takes about this many operations, so that Ctrl-C is noticed, within these many rows.
 _TILE_OPERATIONS, _TILE_ROWS = 4e9, (256, 4096)
@@ -89,8 +89,8 @@ def fit_features(moments: Moments, width: int, alpha: float, fit_intercept: bool
     if not fit_intercept:
         scatter, mean = scatter + np.outer(moments.weight * mean, mean), np.zeros_like(mean)
     lower = _cholesky(scatter, width, alpha)
-    half = linalg.solve_triangular(lower, scatter[:width, width:], lower=True)
-    coef = linalg.solve_triangular(lower.T, half)
+    half = over_lower(lower, scatter[:width, width:])
+    coef = over_lower(lower, half, transposed=True)
     minimum = np.maximum(scatter.diagonal()[width:] - np.einsum("ij,ij->j", half, half), 0)
     intercept, base = mean[width:] - mean[:width] @ coef, fit_intercept / moments.weight
     return FeatureFit(coef, intercept, minimum / moments.count, lower, mean[:width], base)
