@@ -14,7 +14,7 @@ LogFunction = Callable[[Floats, Indices], Floats]
 
 # Lobatto's rule has a node at each end, so no jump hides between a panel's last node and its end.
 _LEGENDRE = legendre.Legendre.basis(8)
-_NODES = np.r_[-1, _LEGENDRE.deriv().roots(), 1]
+_NODES = np.r_[-1, _LEGENDRE.deriv().roots().real, 1]  # NumPy may give real roots a complex type.
 _WEIGHTS = 1 / (72 * _LEGENDRE(_NODES) ** 2)
 #: Halving a panel this often finds a jump to the last bit.
 _MOST_HALVINGS = 60
