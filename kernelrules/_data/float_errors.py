@@ -1,8 +1,7 @@
 """Keep a caller's ``np.errstate`` or ``np.seterr`` from stopping sound arithmetic.
 
 Kernel values underflow by design, and the package is written for NumPy's defaults. So each public
-call starts from those. NumPy's setting belongs to a thread, and the pool's threads have the
-defaults already.
+call starts from those. The pool's threads take on that setting, or with NumPy 1 have the defaults.
 """
 
 from collections.abc import Callable

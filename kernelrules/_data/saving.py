@@ -77,7 +77,8 @@ class SavedModel(BaseEstimator):
         """Set the attributes in ``_rebuilt``. Called when a fitted model is loaded."""
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name not in self._rebuilt}
+        held = vars(self).copy()  # A prediction on another thread may add to it.
+        state = {name: value for name, value in held.items() if name not in self._rebuilt}
         return {**state, _VERSION_KEY: FORMAT_VERSION}
 
     @tolerant

@@ -11,6 +11,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, suppress
+from contextvars import copy_context
 from functools import cache
 from numbers import Integral
 from typing import Any
@@ -116,7 +117,17 @@ class _NoBar(AbstractContextManager["_NoBar"]):
 
 def progress_bar(label: str | None, total: float | None = None, **options: Any) -> tqdm | _NoBar:
     """A bar that shows once work has taken half a second, and never when ``label`` is None."""
-    return _NoBar() if label is None else tqdm(desc=label, total=total, delay=0.5, **options)
+    if label is None:
+        return _NoBar()
+    bar = tqdm(desc=label, total=total, delay=0.5, **options)
+    lock, update = threading.Lock(), bar.update
+
+    def update_in_turn(n: float = 1) -> None:
+        with lock:  # tqdm adds to its count without one.
+            update(n)
+
+    bar.update = update_in_turn
+    return bar
 
 
 def checkpoint() -> None:
@@ -172,7 +183,8 @@ def run_blocks(
         # The pool refuses work once the main thread has ended, or if no thread can be started.
         with suppress(RuntimeError):
             for other in others:
-                _shared.pool.submit(assist, other)
+                # Without a GIL a thread would keep the context of the job that started it.
+                _shared.pool.submit(copy_context().run, assist, other)
         take_blocks()
         wait([other for other in others if not other.cancel()])
     except BaseException:

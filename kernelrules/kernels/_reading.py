@@ -89,5 +89,6 @@ def _state(kernel: RadialKernel) -> list[Any]:
         for cell in function.__closure__ or ():
             with suppress(ValueError):  # It is empty.
                 values.append(cell.cell_contents)
-    boxes = [v.values() if type(v) is dict else v for v in values if type(v) in (dict, list)]
+    # A dict is copied, since the profile may be adding to it on another thread.
+    boxes = [v.copy().values() if type(v) is dict else v for v in values if type(v) in (dict, list)]
     return values + [item for box in boxes for item in islice(reversed(box), _WATCHED_ITEMS)]

@@ -1,6 +1,7 @@
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
@@ -129,3 +130,23 @@ def test_work_that_a_failed_submit_has_queued_is_waited_for(monkeypatch):
     monkeypatch.setattr(threads._shared.pool, "submit", submit)
     threads.run_blocks(work, 3, 2)
     assert sorted(done) == [0, 1, 2]
+
+
+def test_blocks_run_in_their_callers_context():
+    """It holds ``np.errstate`` and, where Python has no GIL, the filters of warnings."""
+    setting, seen, both = ContextVar("setting"), [], threading.Barrier(2)
+    for value in "first", "second":
+        setting.set(value)
+        threads.run_blocks(lambda _: (both.wait(5), seen.append(setting.get(None))), 2, 2)
+    assert seen == ["first", "first", "second", "second"]
+
+
+def test_a_bar_loses_no_step_of_any_thread():
+    class Step(int):
+        def __radd__(self, count):
+            time.sleep(0.001)  # between the bar's reading of its count and its writing
+            return count + int(self)
+
+    with threads.progress_bar("steps", 40) as bar:
+        threads.run_blocks(lambda _: bar.update(Step(1)), 40, 2)
+    assert bar.n == 40

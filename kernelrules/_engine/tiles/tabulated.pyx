@@ -25,12 +25,14 @@ cdef class Tabulated(Profile):
     cdef bint float32
     cdef const double[::1] starts, stops
     cdef const double[:, ::1] powers
-    cdef object table, function
+    cdef object coefficients, function
 
     def __init__(self, table, bint float32, function):
         super().__init__(table.edge, False, table.envelope)
-        self.table, self.float32, self.function, self.compiled = table, float32, function, True
-        self.grid = <void*> <uintptr_t> table.grid(float32).ctypes.data  # The table keeps it.
+        self.float32, self.function, self.compiled = float32, function, True
+        # Kept here, since another thread may put an equal array in its place in the table.
+        self.coefficients = table.grid(float32)
+        self.grid = <void*> <uintptr_t> self.coefficients.ctypes.data
         self.low, self.high = table.span
         self.starts, self.stops, self.powers = table.pieces.start, table.pieces.stop, table.powers
 

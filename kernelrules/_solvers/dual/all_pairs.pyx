@@ -13,6 +13,7 @@ import numpy as np
 
 from .problem import Solution
 
+cimport cython
 from libc.string cimport memcpy
 
 from kernelrules._engine.gram.matrix cimport Columns, GramView
@@ -155,8 +156,9 @@ cdef class Batch(PairSolver):
                             self.fit_probabilities(index)
         if self.view is not None:
             self.view.release()
-        self.results.n_trials += self.n_trials
-        self.results.lacks_margin |= self.lacks_margin
+        with cython.critical_section(self.results):
+            self.results.n_trials += self.n_trials
+            self.results.lacks_margin |= self.lacks_margin
         return solutions_of(kept, count, found.base, self.results)
 
     cdef columns(self):
