@@ -1,8 +1,9 @@
 """Build every Cython module in the package.
 
 A module whose name ends in ``_avx2`` or ``_avx512`` is compiled for that instruction set, and
-only by GCC or Clang on x86-64. ``KERNELRULES_SANITIZE=1`` builds with bounds checks and the
-address and undefined-behaviour sanitizers.
+only by GCC or Clang on x86-64. Its twin for every other CPU ends in ``_baseline``.
+``KERNELRULES_SANITIZE=1`` builds with bounds checks and the address and undefined-behaviour
+sanitizers.
 """
 
 import os
@@ -34,8 +35,10 @@ def extensions() -> list[Extension]:
         isa = source.stem.rpartition("_")[2]
         if isa in ISA_FLAGS and not WIDE_BUILDS:
             continue
-        # Outside the vector builds a product is rounded before it is added, as in NumPy.
-        target = ISA_FLAGS.get(isa, [] if MSVC else ["-ffp-contract=off"])
+        # The vector builds fuse a product with a sum if the CPU can, as every 64-bit ARM does.
+        # Outside them a product is rounded before it is added, as in NumPy.
+        fusing = "fast" if isa == "baseline" else "off"
+        target = ISA_FLAGS.get(isa, [] if MSVC else [f"-ffp-contract={fusing}"])
         found.append(
             Extension(
                 ".".join(source.with_suffix("").parts),
@@ -60,6 +63,7 @@ setup(
             "wraparound": False,
             "cdivision": True,
             "auto_pickle": False,
+            "freethreading_compatible": True,
             "show_performance_hints": not SANITIZE,
         },
     ),
