@@ -122,6 +122,12 @@ def _arctan(x: Any) -> Any:
     return 2**_HALVINGS * x * _horner(-x * x, 1 / np.arange(2 * _ARCTAN_TERMS - 1, 0, -2))
 
 
+def _exp(x: Any) -> Any:
+    """Before 1.21, onnxruntime's never falls below 1e-308, which would fill an empty window."""
+    root = x.graph.node("Exp", TensorProto.DOUBLE, x * 0.5)
+    return root * root
+
+
 def _log1p(x: Any) -> Any:
     """The rounding of 1 + x cancels in the ratio."""
     u = 1 + x
@@ -172,6 +178,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "heaviside": lambda x, at_zero: np.where(
         x == 0, at_zero, np.where(x < 0, 0, np.minimum(x + 1, 1))
     ),
+    "exp": _exp,
     "exp2": lambda x: 2.0**x,
     "expm1": _expm1,
     "log1p": _log1p,

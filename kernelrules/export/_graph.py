@@ -20,7 +20,7 @@ _END = np.iinfo(np.int64).max
 
 #: NumPy's names of the operators that onnxruntime's CPU provider has in float64.
 _ARITHMETIC = {
-    **{name: name.title() for name in ("add", "sqrt", "exp", "log", "sin", "tanh")},
+    **{name: name.title() for name in ("add", "sqrt", "log", "sin", "tanh")},
     **{name: name.title() for name in ("floor", "ceil", "sign", "reciprocal")},
     **{"subtract": "Sub", "multiply": "Mul", "divide": "Div", "power": "Pow", "rint": "Round"},
     **{"negative": "Neg", "absolute": "Abs", "maximum": "Max", "minimum": "Min"},

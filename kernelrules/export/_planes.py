@@ -30,10 +30,11 @@ class _Scatter:
         totals = votes.sum(1, True)
         shares = votes / np.where(totals != 0, totals, np.inf)
         self.d, self.centroid, self.level = d, times(offsets, shares), shares @ targets
-        centred = offsets - self.centroid[:, :, None]
-        weighted = centred * shares[:, None]
+        weighted = (offsets - self.centroid[:, :, None]) * shares[:, None]
         penalty = ridge * np.square(self.centroid).sum(1, True)
-        scatter = weighted @ centred.transpose(0, 2, 1) + penalty[:, None] * np.eye(d)
+        # Older runtimes fuse a product with its factor's transpose, into one that lacks float64.
+        by_row = offsets.transpose(0, 2, 1) - self.centroid[:, None]
+        scatter = weighted @ by_row + penalty[:, None] * np.eye(d)
         size = np.sqrt(diagonal(scatter, d) + np.square(self.centroid))
         self.size = size = np.where(size < _NO_SIZE, 1, size)
         # The centroid is rounded, so the weighted offsets do not quite add up to zero.

@@ -5,6 +5,7 @@ import pytest
 from scipy import sparse
 
 from kernelrules import KernelDensity, KernelRuleClassifier, KernelRuleRegressor
+from kernelrules.export import to_onnx
 from kernelrules.kernels import Epanechnikov, Gaussian
 
 
@@ -91,3 +92,10 @@ def test_a_plane_takes_its_slope_from_a_wider_window(agree):
     X = np.arange(10.0)[:, None]
     rule = KernelRuleRegressor(bandwidth=0.05, degree=1).fit(X, 2 * X[:, 0])
     np.testing.assert_allclose(agree(rule, [[3.2], [12]])[0], [6.4, 24], atol=1e-5)
+
+
+def test_a_plane_far_beyond_its_rows_keeps_the_digits_that_the_model_has(load, rng):
+    X, queries = rng.normal(size=(120, 2)), np.geomspace(1, 1e3, 20)[:, None] * [0.6, -0.8]
+    rule = KernelRuleRegressor(bandwidth=1, degree=1, ridge=0).fit(X, np.sin(X[:, 0]) + X[:, 1])
+    (found,) = load(to_onnx(rule)).run(None, {"X": queries})
+    np.testing.assert_allclose(found, rule.predict(queries), rtol=1e-4)  # as in docs/rules.md
