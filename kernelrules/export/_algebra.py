@@ -20,7 +20,7 @@ def diagonal(matrices: Value, d: int) -> Value:
     return matrices.reshape(0, -1).take(np.arange(d) * (d + 1), 1)
 
 
-def solve_for_ones(matrices: Value, d: int) -> Value:
+def solve_for_ones(matrices: Value, d: int) -> Any:
     """By Gauss-Jordan elimination, which needs no pivoting on definite matrices."""
 
     def eliminate(k: Value, system: Any) -> tuple[bool, Any]:
@@ -37,7 +37,7 @@ def eigh(matrices: Value, d: int) -> tuple[Value, Value]:
     """Eigenvalues, in no order, and eigenvectors as columns, by Jacobi's rotations."""
     own = np.arange(d)
 
-    def rotate(turn: Value, A: Any, axes: Any) -> tuple[bool, Any, Any]:
+    def rotate(turn: Any, A: Any, axes: Any) -> tuple[bool, Any, Any]:
         # Each index has the partner with which it adds up to the turn, modulo d.
         partners = turn.look_up((own[:, None] - own) % d)
         entries = np.minimum(partners, own) * d + np.maximum(partners, own)

@@ -119,7 +119,7 @@ def _total(measure: str, X: Value, rows: Matrix, widths: Floats | None, quick: b
         return totals
     is_empty = np.ones(rows.shape[1], dtype=bool)
     is_empty[used] = False
-    rest = np.where(is_empty, _terms(measure, X, 0, widths), 0)
+    rest: Any = np.where(is_empty, _terms(measure, X, 0, widths), 0)
     return (
         np.maximum(totals, rest.max(1, True))
         if measure == "largest"

@@ -46,7 +46,7 @@ def _explicit_values(model: ExplicitModel, program: Program, X: Any, d: int) -> 
     _, gamma, coef0, height = monomials.expansion
     X.graph.reserve(monomials.width)
     if model.columns is not None:
-        rest = np.where(np.isin(np.arange(d), model.columns), 0, X * X).sum(1, True)
+        rest = (X * X * ~np.isin(np.arange(d), model.columns)).sum(1, True)
         X = np.concatenate([X.take(model.columns, 1), np.sqrt(rest)], axis=1)
     origin = np.zeros(monomials.n_features) if model.origin is None else model.origin
     offsets, origin = (X - origin) * gamma**0.5, origin * gamma**0.5
@@ -155,8 +155,8 @@ def landmark_classifier(model: Any, X: Value) -> list[Output]:
     labels = Output("predict", winners, labels=model.classes_)
     if not hasattr(model, "predict_proba"):
         return [labels, columns("decision_function", scores, n_classes, n_classes == 2)]
-    scores = np.concatenate([0 * scores, scores], axis=1) if n_classes == 2 else scores
-    odds = np.exp(scores - scores.max(1, True))
+    logits: Any = np.concatenate([0 * scores, scores], axis=1) if n_classes == 2 else scores
+    odds = np.exp(logits - logits.max(1, True))
     return [labels, Output("predict_proba", odds / odds.sum(1, True), (n_classes,))]
 
 

@@ -114,10 +114,10 @@ class Graph:
             scalar.type.tensor_type.shape.SetInParent()
         return self.nodes("Loop", kinds, [most, going, *state], reads, body=body)
 
-    def where_needed(self, needed: Value, compute: Callable[[], Any], otherwise: Value) -> Value:
+    def where_needed(self, needed: Any, compute: Callable[[], Any], otherwise: Value) -> Value:
         """``where(needed, compute(), otherwise)``, which computes nothing unless it must."""
 
-        def step(_: Value, values: Value) -> tuple[bool, Any]:
+        def step(_: Value, values: Any) -> tuple[bool, Any]:
             return False, np.where(needed, compute(), values)
 
         return self.loop(1, needed.any(), [otherwise], step)[0]
@@ -135,11 +135,11 @@ class Graph:
             if reads.intersection(node.output):
                 kept.append(node)
                 reads |= names
-        ends = (
+        given, found = (
             [helper.make_tensor_value_info(x.name, x.kind, None) for x in values]
             for values in (inputs, outputs)
         )
-        return helper.make_graph(kept[::-1], next(self._names), *ends), reads
+        return helper.make_graph(kept[::-1], next(self._names), given, found), reads
 
 
 class Value(NDArrayOperatorsMixin):

@@ -114,7 +114,8 @@ def _scan(X: Value, d: int, body: GraphProto, most: int) -> list[Value]:
     graph, n = X.graph, np.maximum(_length(X), 1)
     n_blocks = (n + (most - 1)) / most
     size = (n + n_blocks - 1) / n_blocks
-    places = np.minimum(graph.node("Range", INT, 0, (n_blocks * size).take(0, 0), 1), n - 1)
+    places: Any = graph.node("Range", INT, 0, (n_blocks * size).take(0, 0), 1)
+    places = np.minimum(places, n - 1)
     places = graph.node("Reshape", INT, places, np.concatenate([n_blocks, size], axis=0))
     padded = graph.node("Pad", FLOAT, X, [0, 0, 1, 0])  # An empty batch has no last query.
     kinds = [FLOAT] * len(body.output)
@@ -160,7 +161,7 @@ def to_onnx(model: Any) -> ModelProto:
     >>> InferenceSession(graph.SerializeToString()).run(["predict"], {"X": [[0.9]]})
     [array(['yes'], dtype=object)]
     """
-    if not isinstance(model, tuple(WRITERS)) or isinstance(model, LandmarkFeatures):
+    if not WRITERS.keys() & ({*type(model).__mro__} - {LandmarkFeatures}):
         raise ValueError(
             f"to_onnx takes a model of kernelrules that predicts, or a KernelDensity, and not this "
             f"{type(model).__name__}. For a pipeline or a transformer, call register_converters() "

@@ -110,7 +110,7 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
             f"{type(operator.raw_operator).__name__} can be exported alone, in a pipeline or in a "
             "GridSearchCV, but not from within this estimator, which may read other outputs."
         )
-    widths = [
+    widths: list[Any] = [
         given.type.shape[-1] if len(given.type.shape) == 2 else None for given in operator.inputs
     ]
     if None not in widths and sum(widths) != operator.raw_operator.n_features_in_:

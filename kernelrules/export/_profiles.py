@@ -61,7 +61,8 @@ def log_profile(program: Program, s: Value) -> Value:
         if way in ("sum", "product"):
             join = np.logaddexp if way == "sum" else np.add
             return reduce(join, [read(part, r) for part in kernel._parts()])
-        logs, support = apply(_traced_logarithm(kernel), r, squared), kernel._support()
+        logs: Any = apply(_traced_logarithm(kernel), r, squared)
+        support = kernel._support()
         return logs if support == np.inf else np.where(r <= support, logs, -np.inf)
 
     squared = s if program.facts.formula else None
