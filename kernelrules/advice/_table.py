@@ -91,13 +91,17 @@ def prepare_table(X: Any, columns: list[Column], rule_allowed: bool, plain: bool
     parts = [*_numbers(rest), *_categories(rest), *_dates(rest), *_texts(rest)]
     parts += [_place(pair, on_sphere) for pair in places]
 
-    names, first = column_names(X), []
+    names, first, obstacle = column_names(X), [], ""
     by_name = names is not None and len({n for n in names if isinstance(n, str)}) == len(names)
     by_place = len(set(names or ())) == len(names or ()) and str not in map(type, names or ())
     if not (by_name or by_place and (names or getattr(X, "ndim", 0) == 2)):
+        obstacle = "they lack distinct names of one type"
+    elif names and by_name and not _can_pick(X, names[0]):
+        obstacle, by_name = "this scikit-learn cannot pick them from such a table", False
+    if obstacle:
         # Frozen, since `fit` would refuse such names.
         first = [FrozenEstimator(_calling(cells.as_cells))]
-        lines += ["as_cells: the columns lack distinct names of one type, so they go by position."]
+        lines += [f"as_cells: the columns go by position, since {obstacle}."]
     transformers: list[tuple[str, Any, list[Any]]] = []
     for part in parts:
         taken = sum(name.partition("_")[0] == part.name for name, _, _ in transformers)
@@ -113,6 +117,15 @@ def prepare_table(X: Any, columns: list[Column], rule_allowed: bool, plain: bool
         gamma=None if plain else 1 / sum(part.variance for part in parts),
         has_text=any(column.kind == "text" for column in used),
     )
+
+
+def _can_pick(X: Any, name: str) -> bool:
+    """Older versions of scikit-learn do not know Arrow's tables, or those of polars 2."""
+    try:
+        ColumnTransformer([("trial", _calling(cells.as_text), [name])]).fit(X[:1])
+    except (AttributeError, TypeError, ValueError):
+        return False
+    return True
 
 
 def _numbers(columns: list[Column]) -> Iterator[_Part]:
