@@ -162,7 +162,7 @@ class LandmarkSVC(_LandmarkClassifier):
     tol : float, default=1e-8
         The largest duality gap, relative to the objective.
     max_iter : int, default=200
-        The most interior-point steps for a class.
+        The most Newton steps for a class.
     kernel_check : {"auto", "raise", "warn", "off"}, default="auto"
         What to do when the kernel penalty meets a kernel that is not Mercer.
     n_jobs : int, default=None

@@ -29,7 +29,7 @@ class Rows:
     classes: NDArray[Any]
     labels: Indices
     n_threads: int
-    #: The features are kept if they take no more than this. Otherwise each pass makes them anew.
+    #: Features are kept up to this size. Each pass makes the others anew.
     kept_bytes: float
 
 

@@ -160,17 +160,12 @@ def test_tiles_and_threads_do_not_change_the_model(monkeypatch, cls, penalty):
     np.testing.assert_array_equal(scores(cls, X, y, penalty=penalty, n_jobs=2), tiled)
 
 
-def test_a_sampled_hessian_reaches_the_same_optimum(monkeypatch):
+def test_a_sampled_hessian_reaches_the_same_optimum():
     X, y = data(4000)
-    params = {"landmarks": 220, "sigma": 1.0, "C": 10}
-    sampled = scores(LandmarkSVC, X, y, **params)
-    monkeypatch.setattr("kernelrules._solvers.features.hinge._NARROW", np.inf)
-    np.testing.assert_allclose(sampled, scores(LandmarkSVC, X, y, **params), atol=5e-3)
+    params = {"landmarks": X[:220], "sigma": 1.0, "C": 10}
     F = LandmarkFeatures(landmarks=X[:220], sigma=1.0).fit_transform(X)
     peer = LogisticRegression(C=10, tol=1e-12, solver="newton-cholesky").fit(F, y)
-    found = scores(
-        KernelLogisticRegression, X, y, penalty="identity", **params | {"landmarks": X[:220]}
-    )
+    found = scores(KernelLogisticRegression, X, y, penalty="identity", **params)
     np.testing.assert_allclose(found, peer.decision_function(F), atol=3e-3)
 
 

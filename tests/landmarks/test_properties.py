@@ -2,13 +2,17 @@
 
 import numpy as np
 import pytest
+from scipy import linalg
 from scipy.optimize import linprog
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
 from kernelrules import KernelLogisticRegression, LandmarkFeatures, LandmarkSVC
+from kernelrules._solvers.features import hinge, lagrangian, matrix, newton
 from kernelrules._solvers.features.matrix import score_rows, sum_rows
+from kernelrules.kernels import Gaussian
 from kernelrules.landmarks import _rows
+from kernelrules.landmarks._basis import make_basis, make_features
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 seeds = pytest.mark.parametrize("seed", range(24))
@@ -88,7 +92,7 @@ def test_the_unit_of_length_changes_no_feature(seed, selection):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_sampling_by_leverage_changes_no_hinge_model(seed, monkeypatch):
+def test_multipliers_and_the_interior_point_reach_one_hinge_objective(seed, monkeypatch):
     rng = np.random.default_rng(seed)
     X = rng.standard_t(2, size=(3000, rng.choice([2, 6])))
     y = X[:, 0] * X[:, 1] + rng.choice([0, 3]) * rng.normal(size=3000) > rng.choice([0, 5])
@@ -98,17 +102,53 @@ def test_sampling_by_leverage_changes_no_hinge_model(seed, monkeypatch):
     F, M = similarities(X, params), similarities(X[:140], params)
     objectives = []
     monkeypatch.setattr(_rows, "KEPT_BYTES", rng.choice([0, 2**30]))
-    for narrow in [0, np.inf]:
-        monkeypatch.setattr("kernelrules._solvers.features.hinge._NARROW", narrow)
-        model = LandmarkSVC(**params, penalty=penalty, C=C).fit(X, y, weights)
+    for alone in [(hinge, "follow_path", None), (lagrangian, "_PATIENCE", 0)]:
+        with monkeypatch.context() as patch:
+            patch.setattr(*alone)
+            model = LandmarkSVC(**params, penalty=penalty, C=C).fit(X, y, weights)
         theta = model.coef_[0]
         loss = weights @ np.maximum(1 - (2 * y - 1) * (F @ theta + model.intercept_), 0)
         objectives.append(C * loss + theta @ (M @ theta if penalty == "kernel" else theta) / 2)
     assert objectives[0] == pytest.approx(objectives[1], rel=2e-8)
 
 
+@pytest.mark.parametrize("kept_part", [0, 0.6, 2])
+def test_features_are_the_same_however_many_are_kept(rng, kept_part):
+    X, weights, coef = rng.normal(size=(20_000, 2)), rng.random(20_000), rng.normal(size=(13, 2))
+    basis = make_basis(Gaussian(), 1.0, X[:12], "kernel", 1)
+    Z = np.c_[np.exp(-cdist(X, basis.points, "sqeuclidean")) @ basis.inverse_root, np.ones(len(X))]
+    features = make_features(X, basis, 2, kept_part * Z.nbytes).kept()
+    assert len(features._kept) == {0: 0, 0.6: 8192, 2: len(X)}[kept_part]
+    rows = np.arange(0, len(X), 7)
+    for found, expected in [
+        (features.take(rows), Z[rows]),
+        (features.subset(rows).take(rows[:9]), Z[rows[rows[:9]]]),
+        (features.combine(rows, weights[rows]), weights[rows] @ Z[rows]),
+        (features.sweep(coef, lambda _, scores: scores), Z.T @ (Z @ coef)),
+        (features.gram(weights), Z.T * weights @ Z),
+    ]:
+        np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("unit", "dtype"), [(1e-50, np.float64), (1, np.float32), (1e6, np.float64)]
+)
+def test_a_rough_gram_matrix_changes_no_curvature_by_much(rng, unit, dtype):
+    """The landmarks are nearly redundant, so R⁻¹ would magnify float32's roundings."""
+    X, weights = rng.normal(size=(8000, 2)), unit * 50 * rng.random(8000)
+    features = make_features(X, make_basis(Gaussian(), 1.5, X[:400], "kernel", 1), 1, 0)
+    rough, exact = features.gram(weights, rough=True), features.gram(weights)
+    assert rough.dtype == dtype
+    errors = linalg.eigvalsh(rough - exact, exact + np.eye(len(exact)))
+    assert abs(errors).max() < 0.1
+
+
 @seeds
-def test_the_logistic_gradient_vanishes(seed, monkeypatch):
+@pytest.mark.parametrize("rough", [False, True])
+def test_the_logistic_gradient_vanishes(seed, rough, monkeypatch):
+    if rough:  # Small problems then take the float32 paths of large ones.
+        monkeypatch.setattr(newton, "FREE_OPERATIONS", 0)
+        monkeypatch.setattr(matrix, "FREE_OPERATIONS", 0)
     model, F, M, own, costs = awkward_fit(KernelLogisticRegression, seed, monkeypatch, 1e-7)
     scores = F @ model.coef_.T + model.intercept_
     chances = softmax(scores if own.shape[1] > 2 else np.c_[0 * scores, scores], axis=1)

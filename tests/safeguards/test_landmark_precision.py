@@ -1,8 +1,10 @@
 """Landmark models on features whose sums float64 cannot hold beside the penalty."""
 
+import numpy as np
 import pytest
 
 from kernelrules import KernelLogisticRegression, LandmarkSVC
+from kernelrules._solvers.features import matrix, newton
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -13,3 +15,23 @@ def test_a_hessian_that_rounding_leaves_indefinite_is_still_solved(rng, cls):
     y = X[:, 0] + 3e3 * rng.normal(size=200) > 0
     model = cls(kernel="linear", landmarks=X[:30], penalty="identity").fit(X, y)
     assert model.score(X, y) > 0.85
+
+
+@pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+def test_features_beyond_float32_are_not_rounded_to_it(rng, monkeypatch):
+    X = rng.normal(size=(300, 2))
+    y = np.digitize(X[:, 0] + rng.normal(size=300), [-0.5, 0.5])
+    model = KernelLogisticRegression(kernel="linear", landmarks=np.eye(2), tol=1e-6)
+    expected = model.fit(1e40 * X, y).predict_proba(1e40 * X)
+    monkeypatch.setattr(newton, "FREE_OPERATIONS", 0)
+    monkeypatch.setattr(matrix, "FREE_OPERATIONS", 0)
+    np.testing.assert_allclose(model.fit(1e40 * X, y).predict_proba(1e40 * X), expected, atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_the_interior_point_finishes_features_of_unlike_sizes(rng):
+    X = rng.normal(size=(300, 4))
+    y = X[:, 0] + X[:, 1] * X[:, 2] + 0.5 * rng.normal(size=300) > 0
+    X *= [100, 10, 100, 100]
+    model = LandmarkSVC(kernel="poly", landmarks=X[:30], penalty="identity")
+    assert model.fit(X, y).score(X, y) > 0.85

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from ..._data.typing import Floats, Indices
 from ..._parallel.shards import Shards
 from .matrix import Features
@@ -25,6 +27,11 @@ class LinearProblem(NamedTuple):
     width: int
     #: The total weight of each class. All are positive.
     class_totals: Floats
+
+    @property
+    def penalised(self) -> Floats:
+        """One for each coefficient, but zero for the intercept."""
+        return np.append(np.ones(self.width - 1), 0)
 
     @property
     def scored_classes(self) -> range:

@@ -8,10 +8,6 @@ in the margins gᵢ = yᵢzᵢᵀw + pᵢ.
 A step is Mehrotra's predictor and corrector. Eliminating each row's variables leaves a system of
 the size of w, made of sums over rows, so it costs O(n·d²) whatever the features' scales. Each
 row's barrier is weighted by its upper bound, so a row of weight 2 takes the path of two copies.
-
-For wide features the system's matrix may come from a sample of the rows, each drawn by its leverage
-under the matrix before. Conjugate gradients then correct the direction, and the sample grows
-whenever they find much to correct. The duality gap is always measured on all rows.
 """
 
 from dataclasses import dataclass
@@ -22,19 +18,13 @@ import numpy as np
 
 from ..._data.typing import Floats
 from ..._parallel.shards import Shards
-from ..._parallel.threads import checkpoint, progress_bar
+from ..._parallel.threads import checkpoint
 from .matrix import Curvature, Features
 
 #: Steps without a better gap after which rounding is taken to have stopped the solver.
 _PATIENCE = 5
 #: How much of the way to the boundary a step goes.
 _CAUTION = 0.995
-#: With a sampled matrix, a direction's squared error may be this much of the barrier.
-_INEXACTNESS = 1e-3
-#: Conjugate-gradient steps after which the sample is taken to be too small.
-_MANY_REFINEMENTS = 6
-#: A row's chance of being drawn is at least this many times its leverage.
-_OVERSAMPLING = 16
 
 # The rows of a shard's variables. The share is α / upper. The room is 1 minus that, kept apart
 # to keep its digits. The other two are their multipliers, whose difference is the margin.
@@ -60,8 +50,6 @@ class Point:
     margins: Floats
     #: How far each row's share moves for a unit change in its margin.
     inverse_barrier: Floats
-    #: Estimates of zᵢᵀH⁻¹zᵢ under the last step's sampled matrix H, if there was one.
-    reach: Floats | None
     sums: tuple[Floats, float, float, float, float]
 
 
@@ -98,16 +86,12 @@ def follow_path(
     negligible: float | None = None,
     least_doubts: Floats | None = None,
     start: Floats | None = None,
-    sample_rows: float = np.inf,
-    progress: str | None = None,
 ) -> PathEnd:
     """Solve the problem in shards of `DualRows`, to a relative duality gap of ``tol``.
 
     ``margin_scale`` is the size expected of a margin, and ``start`` the first share of the
-    negative and the positive rows. If ``sample_rows`` is finite the matrices are sampled, the
-    first from that many rows of each shard.
-    The gap is relative to at least ``negligible``. A coefficient is taken to be off by no more
-    than its own size, or its entry in ``least_doubts``.
+    negative and the positive rows. The gap is relative to at least ``negligible``. A coefficient
+    is taken to be off by no more than its own size, or its entry in ``least_doubts``.
     """
     n_penalised = width - len(targets)
     penalised = (np.arange(width) < n_penalised).astype(float)
@@ -116,104 +100,64 @@ def follow_path(
     if least_doubts is None:
         least_doubts = np.where(penalised, np.inf, margin_scale)
     points = shards.map(_start, margin_scale, start)
-    stepper = _Stepper(penalised, sample_rows)
     best, least_excess, infeasibility, idle = None, np.inf, 1.0, 0
-    with progress_bar(progress, unit="step") as bar:
-        for n_iter in range(max_iter + 1):
-            checkpoint()
-            sums, loss, slack, barrier, mass = points.total(attrgetter("sums"))
-            residual = sums[:, 0] - held - penalised * coef
-            objective = (penalised * coef) @ coef / 2 + loss + held @ coef
-            if negligible is None:
-                negligible = 1e-100 * barrier
-            size = max(abs(objective), negligible)
-            # The primal objective less the dual one, in terms that do not cancel.
-            excess = slack + (penalised * residual) @ residual / 2
-            # A huge feature's residual is all rounding, but once the barrier is low its
-            # coefficient has little way to go.
-            misses, doubts = np.abs(residual), np.maximum(np.abs(coef), least_doubts)
-            near = slack + (penalised * misses) @ np.minimum(misses / 2, doubts)
-            excess = min(excess, max(near, barrier))
-            # A missed target costs as much as its intercept is off, which shrinks like √gap.
-            missed = misses[n_penalised:] @ doubts[n_penalised:]
-            excess += missed * min(1, 100 * np.sqrt(excess / size))
-            gap = float(excess / size)
-            # In exact arithmetic the residual would be gone, and the excess below the barrier.
-            shrunk = infeasibility < 1e-9 and barrier < excess / 10
-            idle = idle + 1 if shrunk and excess > 0.9 * least_excess else 0
-            if best is None or excess < least_excess:
-                best, least_excess = PathEnd(coef, gap, n_iter, points, objective - excess), excess
-            if best.gap <= tol or n_iter == max_iter or idle == _PATIENCE or barrier < 1e-30 * size:
-                break
-            points, coef, length = stepper.step(points, coef, residual, sums[:, 1], barrier, mass)
-            infeasibility *= 1 - length
-            bar.set_postfix_str(f"gap {gap:.1e}", refresh=False)
-            bar.update()
+    for n_iter in range(max_iter + 1):
+        checkpoint()
+        sums, loss, slack, barrier, mass = points.total(attrgetter("sums"))
+        residual = sums[:, 0] - held - penalised * coef
+        objective = (penalised * coef) @ coef / 2 + loss + held @ coef
+        if negligible is None:
+            negligible = 1e-100 * barrier
+        size = max(abs(objective), negligible)
+        # The primal objective less the dual one, in terms that do not cancel.
+        excess = slack + (penalised * residual) @ residual / 2
+        # A huge feature's residual is all rounding, but once the barrier is low its
+        # coefficient has little way to go.
+        misses, doubts = np.abs(residual), np.maximum(np.abs(coef), least_doubts)
+        near = slack + (penalised * misses) @ np.minimum(misses / 2, doubts)
+        excess = min(excess, max(near, barrier))
+        # A missed target costs as much as its intercept is off, which shrinks like √gap.
+        missed = misses[n_penalised:] @ doubts[n_penalised:]
+        excess += missed * min(1, 100 * np.sqrt(excess / size))
+        gap = float(excess / size)
+        # In exact arithmetic the residual would be gone, and the excess below the barrier.
+        shrunk = infeasibility < 1e-9 and barrier < excess / 10
+        idle = idle + 1 if shrunk and excess > 0.9 * least_excess else 0
+        if best is None or excess < least_excess:
+            best, least_excess = PathEnd(coef, gap, n_iter, points, objective - excess), excess
+        if best.gap <= tol or n_iter == max_iter or idle == _PATIENCE or barrier < 1e-30 * size:
+            break
+        points, coef, length = _step(points, coef, penalised, residual, sums[:, 1], barrier, mass)
+        infeasibility *= 1 - length
     assert best is not None
     return best._replace(n_iter=n_iter)
 
 
-class _Stepper:
-    """Takes steps, and learns how many rows their matrix needs."""
+def _step(
+    points: Shards,
+    coef: Floats,
+    penalised: Floats,
+    residual: Floats,
+    margin_pull: Floats,
+    barrier: float,
+    mass: float,
+) -> tuple[Shards, Floats, float]:
+    """The next points and coefficients, and the part of a full step that leads there."""
+    hessian = Curvature(points.total(_gram), penalised)
+    change = hessian.solve(residual - margin_pull)
+    moves = points.map(_predict, change)
+    bend, pulls = moves.total(attrgetter("sums"))
+    length = min(1, *moves.collect(attrgetter("longest")))
+    reached = max((1 - length) * barrier + length**2 * bend, 0)
+    centre = min(reached / barrier, 1) ** 3 * barrier / (2 * mass)
 
-    def __init__(self, penalised: Floats, sample_rows: float) -> None:
-        self._penalised, self._sample_rows = penalised, sample_rows
-        # Leverages add up to at most the width.
-        self._oversampling = max(_OVERSAMPLING, sample_rows / len(penalised))
-
-    def step(
-        self,
-        points: Shards,
-        coef: Floats,
-        residual: Floats,
-        margin_pull: Floats,
-        barrier: float,
-        mass: float,
-    ) -> tuple[Shards, Floats, float]:
-        """The next points and coefficients, and the part of a full step that leads there."""
-        gram = points.total(_gram, self._sample_rows, self._oversampling)
-        hessian, probes = Curvature(gram, self._penalised), None
-        pull = residual - margin_pull
-        change = hessian.solve(pull)
-        moves = points.map(_predict, change)
-        bend, pulls = moves.total(attrgetter("sums"))
-        length = min(1, *moves.collect(attrgetter("longest")))
-        reached = max((1 - length) * barrier + length**2 * bend, 0)
-        centre = min(reached / barrier, 1) ** 3 * barrier / (2 * mass)
-
-        # The corrector also makes up what the predictor missed, through sampling or rounding.
-        missed = residual + pulls[:, 2] - self._penalised * change
-        correction = missed + pulls[:, :2] @ [centre, 1]
-        if np.isinf(self._sample_rows):
-            change = change + hessian.solve(correction)
-        else:
-            error = missed @ hessian.solve(missed) / max(pull @ change, 1e-300)
-            allowed = _INEXACTNESS * barrier / max(error, 0.1)
-            refinement, n_steps = self._refine(points, hessian, correction, allowed)
-            change, probes = change + refinement, hessian.probes()
-            self._oversampling *= 4 if error > 0.6 else 2 if n_steps > _MANY_REFINEMENTS else 1
-        moves = moves.map(_correct, change, centre)
-        length = min(1, _CAUTION * min(moves.collect(attrgetter("longest"))))
-        coef = coef + length * change
-        return moves.map(_advance, length, coef, probes), coef, length
-
-    def _refine(
-        self, points: Shards, hessian: Curvature, pull: Floats, allowed: float
-    ) -> tuple[Floats, int]:
-        """Solve the exact system by conjugate gradients, preconditioned by the sampled one."""
-        solution = np.zeros_like(pull)
-        direction = guess = hessian.solve(pull)
-        size, n_steps = pull @ guess, 0
-        while size > allowed and n_steps < 3 * _MANY_REFINEMENTS:
-            image = points.total(_times_gram, direction) + self._penalised * direction
-            length = size / (direction @ image)
-            solution += length * direction
-            pull = pull - length * image
-            guess = hessian.solve(pull)
-            before, size = size, pull @ guess
-            direction = guess + size / before * direction
-            n_steps += 1
-        return solution + guess, n_steps
+    # The corrector also makes up what the predictor missed through rounding.
+    missed = residual + pulls[:, 2] - penalised * change
+    change = change + hessian.solve(missed + pulls[:, :2] @ [centre, 1])
+    moves = moves.map(_correct, change, centre)
+    length = min(1, _CAUTION * min(moves.collect(attrgetter("longest"))))
+    coef = coef + length * change
+    return moves.map(_advance, length, coef), coef, length
 
 
 def _start(rows: DualRows, margin_scale: float, start: Floats | None) -> Point:
@@ -224,42 +168,29 @@ def _start(rows: DualRows, margin_scale: float, start: Floats | None) -> Point:
         variables[SHARE] = start[(rows.signs > 0).astype(np.intp)]
         variables[ROOM] = 1 - variables[SHARE]
         variables[SURPLUS:] = 0.1 * margin_scale / variables[:SURPLUS]
-    return _visit(rows, variables, np.zeros(rows.features.width), None)
+    return _visit(rows, variables, np.zeros(rows.features.width))
 
 
-def _visit(rows: DualRows, variables: Floats, coef: Floats, probes: Floats | None) -> Point:
+def _visit(rows: DualRows, variables: Floats, coef: Floats) -> Point:
     share, room, surplus, shortfall = variables
     inverse_barrier = 1 / (surplus / share + shortfall / room)
     signed = rows.signs * rows.upper
-    margins, reach = np.empty(len(share)), None if probes is None else np.empty(len(share))
+    margins = np.empty(len(share))
 
     def respond(part: slice, scores: Floats) -> Floats:
-        if reach is not None:
-            scores, probed = scores[:, 0], scores[:, 1:]
-            reach[part] = np.einsum("ij,ij->i", probed, probed)
         margins[part] = rows.signs[part] * scores + rows.linear[part]
         return (signed[part] * [share[part], inverse_barrier[part] * margins[part]]).T
 
-    pulls = rows.features.sweep(coef if probes is None else np.c_[coef, probes], respond)
+    pulls = rows.features.sweep(coef, respond)
     loss = np.maximum(-margins, 0)
     slack = rows.upper @ (share * np.maximum(margins, 0) + room * loss)
     barrier = rows.upper @ (share * surplus + room * shortfall)
     sums = pulls, float(rows.upper @ loss), float(slack), float(barrier), float(rows.upper.sum())
-    return Point(rows, variables, margins, inverse_barrier, reach, sums)
+    return Point(rows, variables, margins, inverse_barrier, sums)
 
 
-def _gram(point: Point, sample_rows: float, oversampling: float) -> Floats:
-    features, weights = point.rows.features, point.rows.upper * point.inverse_barrier
-    if point.reach is None:
-        return features.gram(weights, sample_rows)
-    chances = np.minimum(oversampling * weights * point.reach, 1)
-    drawn = np.random.default_rng(0).random(len(chances)) < chances
-    return features.gram(np.divide(weights, chances, out=np.zeros_like(weights), where=drawn))
-
-
-def _times_gram(point: Point, vector: Floats) -> Floats:
-    weights = point.rows.upper * point.inverse_barrier
-    return point.rows.features.sweep(vector, lambda part, scores: weights[part] * scores)
+def _gram(point: Point) -> Floats:
+    return point.rows.features.gram(point.rows.upper * point.inverse_barrier)
 
 
 def _predict(point: Point, change: Floats) -> _Move:
@@ -301,7 +232,7 @@ def _move(point: Point, change: Floats, predicted: Floats | None, centre: float)
     return _Move(point, changes, 1 / max(falls), (bend, pulls))
 
 
-def _advance(move: _Move, length: float, coef: Floats, probes: Floats | None) -> Point:
+def _advance(move: _Move, length: float, coef: Floats) -> Point:
     variables = length * move.changes
     variables += move.point.variables
-    return _visit(move.point.rows, variables, coef, probes)
+    return _visit(move.point.rows, variables, coef)

@@ -3,26 +3,35 @@
 The gradient is exact, and takes one pass over the rows. The Hessian has one block for each class,
 made from a sample of the rows that give it its curvature. Limited-memory BFGS learns what that
 leaves out: the other rows, and the terms that join two classes.
+
+With many classes a pass is mostly arithmetic, so the first steps use features rounded to float32.
+Only the exact gradient can end a fit.
 """
 
 from collections import deque
+from dataclasses import replace
+from itertools import cycle
 
 import numpy as np
 
 from ..._data.typing import Floats
-from ..._parallel.shards import map_blocks
+from ..._parallel.shards import Shards, map_blocks
 from ..._parallel.threads import checkpoint, progress_bar
 from .classification import LabelledRows, LinearFit, LinearProblem
-from .matrix import Curvature
+from .matrix import FREE_OPERATIONS, Curvature
 
 #: Steps that BFGS remembers, and also the steps without progress after which the solver stops.
 _MEMORY = 30
 #: Classes share a block of the Hessian when one each would take more than this.
 _HESSIAN_BYTES = 2**28
-#: A Hessian of fewer operations than this costs less than the Python around it.
-_FREE_OPERATIONS = 1e8
 #: Rounding can move the objective by this much of itself, since landmarks' weights cancel.
 _NOISE = 1e-10
+#: The same in float32, where a step below ten times this part of the coefficients is in doubt.
+_ROUGH_NOISE = 1e-6
+#: Steps without progress after which float32 is given up.
+_ROUGH_PATIENCE = 4
+#: Under a new sampled Hessian, each step is about a fifth of the last.
+_BEST_PACE = np.log(5)
 
 
 def fit_logistic(
@@ -37,18 +46,32 @@ def fit_logistic(
     coef = np.zeros((problem.width, len(problem.scored_classes)))
     priors = np.log(problem.class_totals)
     coef[-1] = np.diff(priors) if len(priors) == 2 else priors - priors.mean()
-    value, gradient = _objective(problem, coef)
-    hessian = _Hessian(problem, coef, n_threads)
+    n_values, totals = problem.n_rows * problem.width, problem.class_totals
+    rough = coef.shape[1] > 2 and n_values * coef.shape[1] > FREE_OPERATIONS / 10
+    rough = rough and totals.min() > 1e-3 and totals.max() < 1e12
+    # Where Hessians take most rows, or are free and so renewed often, rows are best made once.
+    few = problem.n_rows < 8 * problem.width or n_values * problem.width < 10 * FREE_OPERATIONS
+    exact = problem.shards.map(_held, 0 if few and not rough else tol / 10)
+    shards = exact.map(_rounded) if rough else exact
+    value, gradient = _objective(shards, coef)
+    hessian = _Hessian(problem._replace(shards=shards), coef, tol, n_threads)
     least_error, idle = np.inf, 0
     with progress_bar(progress, unit="step") as bar:
         for n_iter in range(1, max_iter + 1):
             checkpoint()
             step = -hessian.solve(gradient)
             error = hessian.largest_effect(step)
+            doubt = max(tol, 10 * _ROUGH_NOISE * hessian.largest_effect(coef))
+            if shards is not exact and (error <= doubt or idle == _ROUGH_PATIENCE):
+                shards, least_error, idle = exact, np.inf, 0
+                value, gradient = _objective(shards, coef)
+                step = -hessian.solve(gradient)
+                error = hessian.largest_effect(step)
             if error <= tol or idle == _MEMORY:
                 return LinearFit(coef + step * (error <= tol), n_iter, error)
-            step, new_value, new_gradient = _search(problem, coef, value, gradient, step)
-            gained = error < least_error or new_value < value * (1 - _NOISE)
+            noise = _NOISE if shards is exact else _ROUGH_NOISE
+            step, new_value, new_gradient = _search(shards, coef, value, gradient, step, noise)
+            gained = error < least_error or new_value < value * (1 - noise)
             least_error, idle = min(least_error, error), 0 if gained else idle + 1
             coef = coef + step
             hessian.learn(coef, step, new_gradient - gradient)
@@ -58,16 +81,26 @@ def fit_logistic(
     return LinearFit(coef, max_iter, error)
 
 
+def _held(rows: LabelledRows, allowed_noise: float) -> LabelledRows:
+    features = rows.features
+    is_quiet = features.noise * np.linalg.norm(rows.weights) < allowed_noise
+    return replace(rows, features=features.kept() if is_quiet else features.explicit())
+
+
+def _rounded(rows: LabelledRows) -> LabelledRows:
+    return replace(rows, features=rows.features.explicit(np.float32))
+
+
 def _search(
-    problem: LinearProblem, coef: Floats, value: float, gradient: Floats, step: Floats
+    shards: Shards, coef: Floats, value: float, gradient: Floats, step: Floats, noise: float
 ) -> tuple[Floats, float, Floats]:
     """Shorten a step until it goes downhill. Where rounding hides that, the slope shows it."""
     for _ in range(50):
         checkpoint()
         slope = np.vdot(gradient, step)
-        new_value, new_gradient = _objective(problem, coef + step)
+        new_value, new_gradient = _objective(shards, coef + step)
         rise, new_slope = new_value - value, np.vdot(new_gradient, step)
-        if rise <= 1e-4 * slope or new_slope <= -0.8 * slope * (rise <= _NOISE * value):
+        if rise <= 1e-4 * slope or new_slope <= -0.8 * slope * (rise <= noise * value):
             return step, new_value, new_gradient
         step = step * np.clip(-slope / max(2 * (rise - slope), -slope, 1e-300), 0.1, 0.5)
     return 0 * step, value, gradient
@@ -76,19 +109,19 @@ def _search(
 class _Hessian:
     """An inverse Hessian: factorised blocks, renewed now and then, and BFGS corrections."""
 
-    def __init__(self, problem: LinearProblem, coef: Floats, n_threads: int) -> None:
-        self._problem, self._n_threads = problem, n_threads
+    def __init__(self, problem: LinearProblem, coef: Floats, tol: float, n_threads: int) -> None:
+        self._problem, self._tol, self._n_threads = problem, tol, n_threads
         n_rows, width, n_scores = problem.n_rows, problem.width, coef.shape[1]
         self._pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=_MEMORY)
         # Enough rows to see every direction, and more where that costs no more than a pass.
-        sample_rows = max(4 * width, 64 * n_rows / width, _FREE_OPERATIONS / width**2)
+        sample_rows = max(4 * width, 64 * n_rows / width, FREE_OPERATIONS / width**2)
         self._sample_rows = sample_rows / np.sqrt(n_scores)
         block_bytes = max(8 * width**2, 4 * n_rows)
         self._n_blocks = int(np.clip(_HESSIAN_BYTES // block_bytes, 1, n_scores))
         # Renewing waits until passes have cost as much, so it can at most double the time.
         cost = self._n_blocks * width**2 * (min(self._sample_rows, n_rows) + width)
         pass_cost = n_rows * width * (40 + 4 * n_scores)
-        self._wait = cost / pass_cost if cost > _FREE_OPERATIONS else 0
+        self._wait = cost / pass_cost if cost > FREE_OPERATIONS else 0
         # At the start every class has the same curvature, but for a factor.
         (gram,) = problem.shards.total(_grams, coef, 1, sample_rows)
         self._row_size = float(np.sqrt(gram.diagonal()[:-1].sum() / max(gram[-1, -1], 1e-300)))
@@ -102,10 +135,8 @@ class _Hessian:
         """Take account of a step that ended at ``coef``."""
         if (bend := float(np.vdot(step, gradient_change))) > 0:
             self._pairs.append((step, gradient_change, bend))
-        self._age += 1
-        self._moved += self.largest_effect(step)
-        # A row's curvature changes by at most a factor of e when its score changes by 1.
-        if self._age >= self._wait and self._moved > 1:
+        self._moves.append(self.largest_effect(step))
+        if self._is_stale():
             self._blocks: list[Curvature] = []
             grams = self._problem.shards.total(_grams, coef, self._n_blocks, self._sample_rows)
             self._factorise(grams)
@@ -118,31 +149,45 @@ class _Hessian:
         for step, change, bend in reversed(self._pairs):
             amounts.append(np.vdot(step, gradient) / bend)
             gradient = gradient - amounts[-1] * change
-        result = self._solve_blocks(gradient)
-        if self._pairs:
-            _, change, bend = self._pairs[-1]
-            result *= bend / max(float(np.vdot(change, self._solve_blocks(change))), 1e-300)
+        # A block serves both its vectors while it is in the cache.
+        _, change, bend = self._pairs[-1] if self._pairs else (None, gradient, 0)
+        result, expected = self._solve_blocks(gradient, change)
+        if bend:
+            result *= bend / max(float(np.vdot(change, expected)), 1e-300)
         for (step, change, bend), amount in zip(self._pairs, reversed(amounts), strict=True):
             result += (amount - np.vdot(change, result) / bend) * step
         return result
 
+    def _is_stale(self) -> bool:
+        # A row's curvature changes by at most a factor of e when its score changes by 1.
+        if len(self._moves) < self._wait or sum(self._moves) <= 1:
+            return False
+        early, late = self._moves[(len(self._moves) - 1) // 2], self._moves[-1]
+        if not self._wait or late >= early:
+            return True
+        # New blocks must save more steps than they cost.
+        pace = np.log(early / max(late, 1e-300)) / (len(self._moves) // 2)
+        left = np.log(max(late / self._tol, 1))
+        return bool(left / pace - left / _BEST_PACE > self._wait)
+
     def _factorise(self, grams: tuple[Floats, ...]) -> None:
-        penalised = np.append(np.ones(self._problem.width - 1), 0)
+        penalised = self._problem.penalised
         self._blocks = map_blocks(
             lambda block: Curvature(grams[block], penalised), len(grams), self._n_threads
         )
-        self._age, self._moved = 0, 0.0
+        self._moves: list[float] = []
 
-    def _solve_blocks(self, gradient: Floats) -> Floats:
-        blocks = self._blocks
-        result = np.array([blocks[k % len(blocks)].solve(g) for k, g in enumerate(gradient.T)])
+    def _solve_blocks(self, *gradients: Floats) -> Floats:
+        pairs = zip(cycle(self._blocks), np.array(gradients).transpose(2, 0, 1))
+        result = np.array([[block.solve(each) for each in own] for block, own in pairs])
         # Adding one function to every class's score changes no probability.
-        return (result - result.mean(axis=0) if len(result) > 1 else result).T
+        result -= result.mean(axis=0) if len(result) > 1 else 0
+        return np.ascontiguousarray(result.transpose(1, 2, 0))
 
 
-def _objective(problem: LinearProblem, coef: Floats) -> tuple[float, Floats]:
-    loss, gradient = problem.shards.total(_loss, coef)
-    gradient = gradient + np.vstack([coef[:-1], 0 * coef[-1]])
+def _objective(shards: Shards, coef: Floats) -> tuple[float, Floats]:
+    loss, gradient = shards.total(_loss, coef)
+    gradient = np.add(gradient, np.vstack([coef[:-1], 0 * coef[-1]]), order="C")
     return loss + np.vdot(coef[:-1], coef[:-1]) / 2, gradient
 
 
@@ -186,10 +231,13 @@ def _grams(
         return scores[:, :0]
 
     features = rows.features
-    features.sweep(coef, respond)
+    if coef[:-1].any():
+        features.sweep(coef, respond)
+    else:
+        respond(slice(None), coef[-1:])
     return tuple(
         map_blocks(
-            lambda block: features.gram(curvatures[block] * rows.weights, sample_rows),
+            lambda block: features.gram(curvatures[block] * rows.weights, sample_rows, rough=True),
             n_blocks,
             features.n_threads,
         )
