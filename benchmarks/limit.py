@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from kernelrules._engine.tiles import row_view as table
 from kernelrules._engine.tiles.layout import Layout
 from kernelrules._engine.tiles.profile import BuiltIn
 from kernelrules._engine.tiles.reduction import Sums
+from kernelrules._engine.tiles.row_view import RowView
 from kernelrules._engine.tiles.sweep import Sweep
 from kernelrules._parallel.threads import thread_count
 
@@ -33,10 +33,10 @@ def pair_rate(dtype: type, d: int) -> float:
     n_rows, n_threads = 400_000 // (d + 20), thread_count(None)
     X, queries = np.split(np.random.default_rng(0).normal(size=(n_rows + 4096, d)), [n_rows])
     layout = Layout(X, np.sqrt(d))
-    source = layout.source(dtype is np.float32, n_threads, layout.fast_method)
+    source = layout.source(dtype is np.float32, n_threads, layout.methods(False)[0][0])
     votes, gaussian = Sums(np.ones((n_rows, 1), dtype)), BuiltIn("gaussian")
     seconds, sweep = best_time(
-        lambda: Sweep(source, table.Table(queries), votes, [gaussian]).run(None, n_threads)
+        lambda: Sweep(source, RowView(queries), votes, [gaussian]).run(None, n_threads)
     )
     expected = np.exp(-cdist(queries[:20], X, "sqeuclidean") / d).sum(axis=1)
     error = abs(sweep.sums[:20, 0, 0] / expected - 1).max()

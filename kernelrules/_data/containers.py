@@ -13,8 +13,14 @@ def _is_from(library: str, class_name: str, thing: Any) -> bool:
     return isinstance(thing, getattr(sys.modules.get(library), class_name, ()))
 
 
+def is_pandas_frame(X: Any) -> bool:
+    return _is_from("pandas", "DataFrame", X)
+
+
 def column_names(X: Any) -> list[Any] | None:
     """The names of a table's columns, or None for anything else."""
+    if is_pandas_frame(X):
+        return list(X.columns.tolist())
     # Arrow's ``columns`` are the values.
     names = X.column_names if _is_arrow_table(X) else getattr(X, "columns", None)
     return None if names is None else list(names)
@@ -36,7 +42,7 @@ def column_types(X: Any) -> list[tuple[Any, Any]] | None:
 
 def _column_type(X: Any, place: int, dtype: Any) -> Any:
     """For pandas' objects, its word for what they are. It keeps a plain date as an object."""
-    if isinstance(dtype, np.dtype) and dtype.kind == "O" and _is_from("pandas", "DataFrame", X):
+    if isinstance(dtype, np.dtype) and dtype.kind == "O" and is_pandas_frame(X):
         return sys.modules["pandas"].api.types.infer_dtype(X.iloc[:, place])
     return dtype
 

@@ -1,7 +1,9 @@
 """Turn what users pass into clean arrays, or say what is wrong with it."""
 
 import inspect
+import math
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from functools import wraps
 from numbers import Integral, Real
 from typing import Any, TypeVar, cast
@@ -11,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .containers import (
     by_rows,
@@ -19,9 +21,11 @@ from .containers import (
     column_types,
     has_missing,
     in_scipy_form,
+    is_pandas_frame,
     is_time,
     value_type,
 )
+from .size import largest_size
 from .typing import Floats, Indices, Matrix
 
 #: Squares of values up to this size, and their sums, fit in a float64.
@@ -30,6 +34,8 @@ LARGEST_VALUE = 1e150
 #: has 50 million pairs to solve, and 80 kB of coefficients for each row.
 MOST_CLASSES = 10_000
 
+#: Up to these sizes, a list or a frame is simply converted, and again if that shows a doubt.
+_FEW_ROWS, _FEW_VALUES = 256, 1 << 18
 _ROW_FORMAT: dict[str, Any] = {"accept_sparse": "csr", "dtype": np.float64, "order": "C"}
 _Fit = TypeVar("_Fit", bound=Callable[..., Any])
 
@@ -51,9 +57,11 @@ def all_or_nothing(fit: _Fit) -> _Fit:
 
 def check_rows(X: Any, *, name: str = "X") -> Matrix:
     """``X`` as finite float64 rows: a C-ordered array, or CSR in canonical form."""
-    refuse_disguised(X, name)
-    X = in_scipy_form(X, name)
-    return _tidy(check_array(X, input_name=name, ensure_all_finite=False, **_ROW_FORMAT), name)
+    if (rows := _plain_rows(X)) is None:
+        refuse_disguised(X, name)
+        X = in_scipy_form(X, name)
+        rows = check_array(X, input_name=name, ensure_all_finite=False, **_ROW_FORMAT)
+    return _tidy(rows, name)
 
 
 def check_objects(X: Any, *, name: str = "X") -> Any:
@@ -82,14 +90,38 @@ def _is_vector(item: Any) -> bool:
 
 def validate_rows(estimator: Any, X: Any, *, reset: bool) -> Matrix:
     """`check_rows`, which also records (``reset``) or checks an estimator's features."""
-    refuse_disguised(X, "X")
-    X = in_scipy_form(X, "X")
-    X = validate_data(estimator, X, reset=reset, ensure_all_finite=False, **_ROW_FORMAT)
-    return _tidy(X, "X")
+    if (rows := _plain_rows(X)) is None:
+        refuse_disguised(X, "X")
+        X = in_scipy_form(X, "X")
+        rows = validate_data(estimator, X, reset=reset, ensure_all_finite=False, **_ROW_FORMAT)
+    elif reset or not _has_features_of(estimator, X, rows.shape[1]):
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+    return _tidy(rows, "X")
+
+
+def _plain_rows(X: Any) -> Matrix | None:
+    """X in float64, if it is plainly numbers. scikit-learn's checks cost more than a query does."""
+    if type(X) in (sparse.csr_array, sparse.csr_matrix):
+        return X if X.dtype == np.float64 and X.ndim == 2 and min(X.shape) else None
+    if type(X) is list and len(X) <= _FEW_ROWS:
+        with suppress(ValueError, TypeError):
+            X = np.array(X)
+    elif is_pandas_frame(X) and len(X) <= _FEW_ROWS and X.size <= _FEW_VALUES:
+        X = X.to_numpy()
+    is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf"
+    return np.asarray(X, np.float64, "C") if is_plain else None
+
+
+def _has_features_of(estimator: Any, X: Any, n_features: int) -> bool:
+    fitted = vars(estimator)
+    names = fitted["feature_names_in_"].tolist() if "feature_names_in_" in fitted else None
+    return fitted.get("n_features_in_") == n_features and names == column_names(X)
 
 
 def validate_rows_and_target(estimator: Any, X: Any, y: Any, **target: Any) -> tuple[Matrix, Any]:
     """`validate_rows` for ``fit``. ``target`` takes ``multi_output`` and ``y_numeric``."""
+    if _is_plain_target(X, y):
+        return validate_rows(estimator, X, reset=target.get("reset", True)), np.ascontiguousarray(y)
     refuse_disguised(X, "X")
     X = in_scipy_form(X, "X")
     if target.get("y_numeric"):
@@ -99,6 +131,19 @@ def validate_rows_and_target(estimator: Any, X: Any, y: Any, **target: Any) -> t
     y = y.to_numpy(plain) if plain is not None and plain.kind in "biu" else y
     X, y = validate_data(estimator, X, y, ensure_all_finite=False, **_ROW_FORMAT, **target)
     return _tidy(X, "X"), y
+
+
+def _is_plain_target(X: Any, y: Any) -> bool:
+    """Whether y is an array of X's length that needs no check, which is much of a small fit."""
+    if not (type(y) is np.ndarray and y.ndim == 1 and y.shape == getattr(X, "shape", ())[:1]):
+        return False
+    return y.dtype.kind in "biuU" or (y.dtype.kind == "f" and bool(np.isfinite(y).all()))
+
+
+def check_fitted(estimator: Any) -> None:
+    """scikit-learn's check, which is only asked once a quicker one has failed."""
+    if "kernel_" not in vars(estimator):
+        check_is_fitted(estimator)
 
 
 def complete(values: Any, name: str) -> Any:
@@ -162,22 +207,17 @@ def check_same_names(name: str, labelled: Any, columns: Any) -> None:
 
 
 def _tidy(X: Matrix, name: str) -> Matrix:
-    if sparse.issparse(X):
+    if is_sparse := sparse.issparse(X):
         X = sparse.csr_array(X)
         if not X.has_canonical_format:
             X = X.copy()
             X.sum_duplicates()
     elif not X.flags.aligned:
         X = X.copy()
-    values = X.data if sparse.issparse(X) else X.reshape(-1)
-    # One quick pass clears nearly all input: a NaN or a huge value spoils the sum of squares.
-    with np.errstate(all="ignore"):
-        if np.einsum("i,i", values, values) <= LARGEST_VALUE**2:
-            return X
-    largest = max(values.max(), -values.min())
-    if np.isnan(largest):
+    largest = largest_size(X.data if is_sparse else X)
+    if largest != largest:
         raise ValueError(f"Input {name} contains NaN. Impute or drop the missing values first.")
-    if np.isinf(largest):
+    if largest == np.inf:
         raise ValueError(f"Input {name} contains infinity. Clip or drop those values first.")
     if largest > LARGEST_VALUE:
         raise ValueError(
@@ -189,6 +229,9 @@ def _tidy(X: Matrix, name: str) -> Matrix:
 
 def encode_classes(y: NDArray[Any]) -> tuple[NDArray[Any], Indices]:
     """The sorted classes, and each row's index into them."""
+    if y.dtype.kind in "iu" and 0 <= y.min() <= y.max() <= len(y):  # Counting beats sorting.
+        is_used = np.bincount(numbers := y.astype(np.intp, copy=False)) > 0
+        return np.flatnonzero(is_used).astype(y.dtype), (is_used.cumsum() - 1)[numbers]
     try:
         classes = np.unique(y)
         labels = np.searchsorted(classes, y)
@@ -271,10 +314,10 @@ def check_number(
     integer: bool = False,
 ) -> float:
     """A finite number from ``low`` to ``high``; ``above`` leaves ``low`` itself out."""
-    kind = Integral if integer else Real
-    if isinstance(value, kind) and not isinstance(value, bool):
+    kinds = (int, Integral) if integer else (float, int, Real)  # The abstract ones are slow.
+    if isinstance(value, kinds) and not isinstance(value, bool):
         number = float(value)
-        if np.isfinite(number) and low <= number <= high and not (above and number == low):
+        if math.isfinite(number) and low <= number <= high and not (above and number == low):
             return number
     wanted = "an integer" if integer else "a finite number"
     limits = [f"{'above' if above else 'at least'} {low:g}"] if low > -np.inf else []
@@ -303,9 +346,10 @@ def check_bandwidth(bandwidth: ArrayLike, n_features: int, name: str = "bandwidt
     """A number, or one for each feature, as an array with one for each feature."""
     wanted = f"{name} must be a positive number, or one for each of the {n_features} features"
     try:
-        if np.asarray(bandwidth).dtype.kind in "bUS":
+        if (widths := np.atleast_1d(bandwidth)).dtype.kind in "bUS":
             raise TypeError
-        widths = check_array(np.atleast_1d(bandwidth), ensure_2d=False, dtype=np.float64)
+        if widths.dtype != np.float64 or not (widths.size and np.isfinite(widths).all()):
+            widths = check_array(widths, ensure_2d=False, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{wanted}, got {bandwidth!r}.") from error
     if np.ndim(bandwidth) and widths.shape != (n_features,):
@@ -314,4 +358,4 @@ def check_bandwidth(bandwidth: ArrayLike, n_features: int, name: str = "bandwidt
         raise ValueError(f"{wanted}, got {widths.min():g}.")
     if widths.min() < 1 / LARGEST_VALUE or widths.max() > LARGEST_VALUE:
         raise ValueError(f"{name} must lie between {1 / LARGEST_VALUE:g} and {LARGEST_VALUE:g}.")
-    return np.array(np.broadcast_to(widths, n_features))
+    return np.full(n_features, widths)

@@ -95,6 +95,8 @@ class Builder:
         for place in range(result, -1, -1):
             needed.update(steps[place].operands if place in needed else ())
         numbers = {place: number for number, place in enumerate(sorted(needed))}
+        if len(numbers) == len(steps):
+            return Expression(tuple(steps))
         kept = (steps[place] for place in numbers)
         return Expression(
             tuple(step._replace(operands=tuple(numbers[i] for i in step.operands)) for step in kept)

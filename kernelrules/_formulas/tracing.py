@@ -19,6 +19,7 @@ from .expression import Builder, Expression, operation
 _MOST_STEPS = 1000
 #: A formula is computed in float64, which would not round as any other type does.
 _BOOL, _INT, _FLOAT = _TYPES = np.dtype(bool), np.dtype(int), np.dtype(float)
+_BLANKS = {dtype: np.empty(0, dtype) for dtype in _TYPES}
 #: What these mean when every operand is true or false.
 _ON_TRUTHS = {
     **dict.fromkeys(["multiply", "minimum", "bitwise_and"], "logical_and"),
@@ -70,7 +71,7 @@ class Tracer(NDArrayOperatorsMixin):
         if any(x._mask != self._mask for x in operands if isinstance(x, Tracer)):
             tape.refuse("combines values from under different masks")
         places = [tape.place_of(x) for x in operands]
-        blanks = (np.empty(0, x.dtype) if isinstance(x, Tracer) else x for x in operands)
+        blanks = [_BLANKS[x.dtype] if isinstance(x, Tracer) else x for x in operands]
         dtype = operation(name)(*blanks).dtype
         if dtype == _INT and name == "reciprocal":
             tape.refuse("divides whole numbers")
@@ -94,7 +95,7 @@ class Tracer(NDArrayOperatorsMixin):
             self._tape.refuse(f"applies {name} across the whole block")
         if (dtype := options.pop("dtype", None)) is not None:
             inputs = tuple(x.astype(float) if isinstance(x, Tracer) else x for x in inputs)
-        plain = np.dtype(dtype) == float and not options
+        plain = (dtype is None or np.dtype(dtype) == float) and not options
         if not plain or operation(ufunc.__name__) is not ufunc or ufunc.nout != 1:
             self._tape.refuse(f"calls {name} in a way that is not traced")
         if name == "power" and isinstance(p := inputs[1], Real) and p in _POWERS:

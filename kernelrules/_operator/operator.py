@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, pairwise
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ from .gram import called, given, of_distances, of_products
 from .metrics import METRICS, Metric
 from .prepared import PreparedRows
 from .reducing import Accuracy, Advance, BoundedSums, Count, Tally
+from .rough import RoughSums, has_rough_sums, rough_sums
 from .routes import HandWritten, Route, choose_route
 
 #: A pairwise kernel is called on about this many rows each way. A call may cost a millisecond,
@@ -87,8 +88,19 @@ class KernelOperator:
     @property
     def serves_all_widths(self) -> bool:
         """Whether a value costs so little, given its distance, that a grid keeps distances."""
-        split = self.program.radial_and_linear()
-        return (KernelOperator(split[0], ()) if split else self).route.has_float32
+        return (split[0] if (split := self._radial_and_linear) else self).route.has_float32
+
+    @cached_property
+    def _radial_and_linear(self) -> "tuple[KernelOperator, float] | None":
+        """The radial part on these rows and c, if the kernel is ``radial + c * Linear()``."""
+        if not (split := self.program.radial_and_linear()):
+            return None
+        like = self.prepared.radial_part
+        radial = KernelOperator(
+            split[0], self.rows, self.bandwidth, like=like, tabulated=self._tabulated
+        )
+        self.prepared.radial_part = radial
+        return radial, split[1]
 
     @property
     def description(self) -> str:
@@ -130,31 +142,39 @@ class KernelOperator:
         """
         values = np.ascontiguousarray(coefficients, dtype=np.float64)
         values = values if values.ndim == 2 else values[:, None]
-        n_groups = 1 if groups is None else int(groups.max(initial=0)) + 1
+        n_groups = 1 if groups is None or not len(groups) else int(groups[groups.argmax()]) + 1
         labels = None if groups is None else np.ascontiguousarray(groups, dtype=np.int32)
-        sums = np.zeros((count_rows(X), n_groups, values.shape[1]))
-        if split := self.program.radial_and_linear():
-            radial = KernelOperator(split[0], self.rows, self.bandwidth, tabulated=self._tabulated)
-            sums = radial.dot(X, values, groups=groups, n_threads=n_threads, progress=progress)
-            sums = sums.reshape(len(sums), n_groups, values.shape[1])
+        shape = count_rows(X), n_groups, values.shape[1]
+        if self._has_tiles and self.n_rows and all(shape):
+            sums = self._sweep(X, Sums(values, labels, n_groups), n_threads, progress)
+            sums = sums.reshape(shape)
+            if self.program.height != 1:
+                sums *= self.program.height
+        elif split := self._radial_and_linear:
+            sums = split[0].dot(X, values, groups=groups, n_threads=n_threads, progress=progress)
+            sums = sums.reshape(shape)
             with single_threaded_blas():
-                for group in range(n_groups):
-                    members = slice(None) if labels is None else np.flatnonzero(labels == group)
-                    sums[:, group] += X @ (self.rows[members].T @ (split[1] * values[members]))
-        elif not self._has_tiles:
+                for group, run in _runs(labels):
+                    sums[:, group] += X @ (self.rows[run].T @ (split[1] * values[run]))
+        else:
+            sums = np.zeros(shape)
 
             def add(asked: slice, taken: slice, block: Floats) -> None:
-                for group in [0] if labels is None else np.unique(labels[taken]):
-                    members = slice(None) if labels is None else labels[taken] == group
-                    sums[asked, group] += block[:, members] @ values[taken][members]
+                for group, run in _runs(None if labels is None else labels[taken]):
+                    sums[asked, group] += block[:, run] @ values[taken][run]
 
             self._call(X, add, n_threads, progress)
-        elif self.n_rows and sums.size:
-            reduction = Sums(values * self.program.height, labels, n_groups)
-            found = self._sweep(X, reduction, n_threads, progress)
-            sums = found.reshape(sums.shape)
         sums = sums if np.ndim(coefficients) == 2 else sums[..., 0]
         return sums[:, 0] if groups is None else sums
+
+    def rough_dot(
+        self, X: Matrix, coefficients: Floats, groups: Indices, n_groups: int, n_threads: int
+    ) -> RoughSums | None:
+        """`dot` in float32 with an error bound, if the kernel and the queries allow it."""
+        if self.program.pairing is not Pairing.DISTANCE or not has_rough_sums(self.route):
+            return None
+        (layout, X), labels = self.prepared.layout(X), groups.astype(np.int32)
+        return rough_sums(self.route, layout, X, coefficients, labels, n_groups, n_threads)
 
     def reduce(
         self,
@@ -191,8 +211,8 @@ class KernelOperator:
             return of_distances(self.route, self.prepared.layout()[0], cache_size, n_threads)
         if program.pairing is Pairing.DOT:
             return of_products(self.route, X, cache_size, n_threads)
-        if split := program.radial_and_linear():
-            gram = KernelOperator(split[0], X, self.bandwidth).gram(cache_size, n_threads)
+        if split := self._radial_and_linear:
+            gram = split[0].gram(cache_size, n_threads)
             gram.term = KernelOperator(split[1] * Linear(), X).gram(0, n_threads)
             return gram
         if self._has_tiles or 8 * self.n_rows**2 > cache_size * 2**20:
@@ -209,8 +229,10 @@ class KernelOperator:
         profile = self.route.profile(False, layout.view.matrix, X, layout.bandwidth)
         repairs = not (source.exact or layout.distance.is_similarity)
         sweep = Sweep(source, RowView(X), into, [profile], repair_edge=True, repair_close=repairs)
+        if progress is None:
+            return sweep.run(None, n_threads).sums
         with progress_bar(progress, X.shape[0], unit="row") as bar:
-            return sweep.run(None, n_threads, bar.update if progress else None).sums
+            return sweep.run(None, n_threads, bar.update).sums
 
     def _call(
         self, X: Any, take: Callable[..., None], n_threads: int, progress: str | None
@@ -218,9 +240,10 @@ class KernelOperator:
         """Give ``take`` each block of a pairwise kernel: its queries, its rows and its values."""
 
         queries = self._blocks(X)
+        rows = self._blocks(self.rows, count_rows(X))
 
         def work(block: int) -> None:
-            for taken in self._blocks(self.rows):
+            for taken in rows:
                 checkpoint()
                 take(queries[block], taken, self._values(X[queries[block]], self.rows[taken]))
 
@@ -244,9 +267,13 @@ class KernelOperator:
         return out
 
     @staticmethod
-    def _blocks(X: Any) -> list[slice]:
-        """An even number of equal ones, if there are several, so that threads end together."""
+    def _blocks(X: Any, n_others: float = np.inf) -> list[slice]:
+        """An even number of equal ones, if there are several, so that threads end together.
+
+        Against few others they are longer, and hold as many pairs.
+        """
         n, size = count_rows(X), _BLOCK_ROWS if getattr(X, "ndim", 1) == 2 else _BLOCK_OBJECTS
+        size *= max(1, int(size / 2 / max(n_others, 1)))
         count = 2 * -(-n // (2 * size)) if n > size // 2 else min(n, 1)
         return [slice(n * block // count, n * (block + 1) // count) for block in range(count)]
 
@@ -268,6 +295,14 @@ class KernelOperator:
         with np.errstate(all="ignore"):
             values = program.inner._joined(*(part._values(*handed) for part in self._parts))
             return program.kernel._require_finite("it", program.height * values)
+
+
+def _runs(labels: NDArray[np.int32] | None) -> list[tuple[int, slice]]:
+    """Each run of one label, and where it lies."""
+    if labels is None or not len(labels):
+        return [(0, slice(None))]
+    edges = [0, *(np.flatnonzero(labels[1:] != labels[:-1]) + 1).tolist(), len(labels)]
+    return [(labels[start], slice(start, stop)) for start, stop in pairwise(edges)]
 
 
 def announce(estimator: Any, kernel: Kernel) -> None:

@@ -1,6 +1,7 @@
 """An operator's rows in the forms that the engine takes, each made when it is first asked for."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,34 +34,39 @@ class PreparedRows:
         self.rows, self.metric, self.widths, self._groups = rows, metric, widths, groups
         self._layouts: dict[tuple[bool, bool], Layout] = {}
         self._index: Index | None = None
+        #: The last operator of the radial part of a sum, which has prepared these rows for itself.
+        self.radial_part: Any = None
 
     def serves(self, metric: Metric, widths: float | Floats) -> bool:
-        return metric == self.metric and np.array_equal(widths, self.widths)
+        are_numbers = isinstance(widths, float) and isinstance(self.widths, float)
+        same = widths == self.widths if are_numbers else np.array_equal(widths, self.widths)
+        return bool(same and metric == self.metric)
 
     def index(self, X: Matrix | None, n_threads: int) -> tuple[Index, Matrix]:
         """The rows in the order of a sweep that skips, and the queries X in their form."""
         bits = self.metric.finish == "jaccard" and self._suit_bits
         if self._index is None:
-            rows, widths, distance = self._form(self.rows, False, bits, False)
+            rows, widths, distance = self._form(bits, False)
             self._index = Index(rows, widths, self._groups, n_threads, distance)
-        return self._index, X if X is None else self._queries(X, bits, False)
+        return self._index, X if X is None else self._queries(X, self._index.layout, bits, False)
 
     def layout(self, X: Matrix | None = None) -> tuple[Layout, Matrix]:
         """The rows in their own order, and the queries X in their form."""
         bits = self._counts_bits and (X is None or are_binary(X))
         as_sparse = not bits and (sparse.issparse(X) or self._are_sparse)
         if (bits, as_sparse) not in self._layouts:
-            rows, widths, distance = self._form(self.rows, False, bits, as_sparse)
+            rows, widths, distance = self._form(bits, as_sparse)
             check_range(rows, widths)
             self._layouts[bits, as_sparse] = Layout(rows, widths, distance)
-        return self._layouts[bits, as_sparse], X if X is None else self._queries(X, bits, as_sparse)
+        layout = self._layouts[bits, as_sparse]
+        return layout, X if X is None else self._queries(X, layout, bits, as_sparse)
 
     @cached_property
     def _density(self) -> float:
         sample = self.rows[:: 1 + self.rows.shape[0] // _DENSITY_SAMPLE]
         return float((sample != 0).sum() / max(1, np.prod(sample.shape, dtype=float)))
 
-    @property
+    @cached_property
     def _are_sparse(self) -> bool:
         is_similarity = self.metric.name == "similarity"
         return sparse.issparse(self.rows) or (is_similarity and self._density < _SPARSE_DENSITY)
@@ -81,22 +87,23 @@ class PreparedRows:
         exponent = np.frexp(max(values.max(initial=0), -values.min(initial=0)))[1]
         return 2.0 ** -max(int(exponent), -1000) if abs(exponent) > _ORDINARY_DOUBLINGS else 1.0
 
-    def _queries(self, X: Matrix, bits: bool, as_sparse: bool) -> Matrix:
-        X, widths, _ = self._form(X, True, bits, as_sparse)
-        check_range(X, widths)
+    def _queries(self, X: Matrix, layout: Layout, bits: bool, as_sparse: bool) -> Matrix:
+        X = self._mapped(X, True, bits, as_sparse)
+        check_range(X, layout.bandwidth)
         return X
 
-    def _form(
-        self, X: Matrix, are_queries: bool, bits: bool, as_sparse: bool
-    ) -> tuple[Matrix, Floats, Distance]:
-        metric, first = self.metric, float(np.ravel(self.widths)[0])
+    def _mapped(self, X: Matrix, are_queries: bool, bits: bool, as_sparse: bool) -> Matrix:
         if bits:
             X = as_bits(X)
-        elif metric.finish == "jaccard":
+        elif self.metric.finish == "jaccard":
             X = (X != 0).astype(np.float64)
-        elif metric.finish == "ratio" and self._factor != 1:
+        elif self.metric.finish == "ratio" and self._factor != 1:
             X = X * self._factor
-        X = metric.mapped(compressed(X) if as_sparse else X, self.rows, are_queries)
+        return self.metric.mapped(compressed(X) if as_sparse else X, self.rows, are_queries)
+
+    def _form(self, bits: bool, as_sparse: bool) -> tuple[Matrix, Floats, Distance]:
+        metric, first = self.metric, float(np.ravel(self.widths)[0])
+        X = self._mapped(self.rows, False, bits, as_sparse)
         distance = Distance("bits" if bits else metric.measure, metric.finish)
         if metric.one_width:
             return X, np.ones(X.shape[1]), distance._replace(width=first)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import product
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -24,8 +23,6 @@ from .routes import HandWritten, Route
 NEGLIGIBLE = 1e-18
 #: Float32 is not tried where a squared distance may err by less than this.
 _FLOAT32_ERROR = 3e-5
-#: The fast method gets this share of the error allowed: its bound would unsettle more queries.
-_FAST_SHARE = 0.05
 #: Laying dense rows out in float64 costs more than it saves on fewer queries than this.
 _FEWEST_QUERIES = 64
 #: On fewer pairs, a sweep is over before a series could be planned.
@@ -146,12 +143,13 @@ class Count:
     @cached_property
     def _gaussians(self) -> Gaussians:
         """The widths and heights of those that make up the kernel, if a series may be used."""
-        layout, widths = self.index.layout, self.index.bandwidth[self._seen]
+        if self.queries.shape[0] * (layout := self.index.layout).view.n < _FEWEST_PAIRS:
+            return ()
+        widths = self.index.bandwidth[self._seen]
         fits = (
             0 < len(widths) <= MOST_FEATURES
             and layout.is_euclidean
             and not layout.view.is_sparse
-            and self.queries.shape[0] * layout.view.n >= _FEWEST_PAIRS
             and abs(np.log10(widths)).max() < _WIDTH_DECADES
             and self.accuracy.distance_error > 0
             and not self.accuracy.repeatable
@@ -262,11 +260,9 @@ class Count:
         # Float32 has too little range for a tail that is not relative, and nothing would tell.
         float32 = float32 and not route.loses(self._is_bounded)
         unit = route.bounds.unit if route.bounds else 1
-        methods = [(layout.fast_method, _FAST_SHARE)] * bool(layout.fast_method) + [
-            (layout.method, 1)
-        ]
-        for precision, (method, share) in product([True, False] if float32 else [False], methods):
-            few = len(left) < _FEWEST_QUERIES and not (precision or layout.view.is_sparse)
+        precisions = [True, False] if float32 else [False]
+        for precision, method, share in [(p, *m) for p in precisions for m in layout.methods(p)]:
+            few = len(left) < _FEWEST_QUERIES and not (precision or method == "sparse products")
             if few or allowed == 0:
                 break
             source = layout.source(precision, self.n_threads, method)
@@ -275,11 +271,12 @@ class Count:
             asked = queries if len(left) == queries.shape[0] else queries[left]
             fixed, relative = source.errors(RowView(asked), self.n_threads)
             good = fixed / unit + relative <= share * allowed
+            if good.all():
+                yield source, left, fixed, relative
+                return
             if good.any():
                 yield source, left[good], fixed[good], relative[good]
             left = left[~good]
-            if not len(left):
-                return
         yield layout.exact, left, np.zeros(len(left)), np.zeros(len(left))
 
     def _sweep(

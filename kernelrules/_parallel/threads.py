@@ -52,6 +52,7 @@ def _start_anew() -> None:
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_start_anew)
 
+_PANEL = 32  # WIDTH in stages.pxd
 # It takes milliseconds to look up.
 _core_count = cache(joblib.cpu_count)
 
@@ -88,6 +89,11 @@ def thread_count(n_jobs: int | None) -> int:
     if limit.isdecimal() and int(limit) > 0:
         cores = min(cores, int(limit))
     return max(1, min([cores, *_callers_limits()]) + 1 + int(n_jobs or -1))
+
+
+def threads_for(n_queries: float, n_jobs: int | None) -> int:
+    """`thread_count`, but one for a lone panel of queries, which may take less than asking does."""
+    return 1 if n_queries <= _PANEL and n_jobs is None else thread_count(n_jobs)
 
 
 def _callers_limits() -> list[int]:

@@ -6,7 +6,6 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils.validation import check_is_fitted
 
 from .._data.memory_guard import check_fits_in_memory
 from .._data.options import KernelCheck
@@ -17,6 +16,7 @@ from .._data.typing import Floats
 from .._data.validation import (
     all_or_nothing,
     check_bandwidth,
+    check_fitted,
     check_number,
     check_option,
     check_same_names,
@@ -26,7 +26,7 @@ from .._data.validation import (
 from .._operator.metrics import METRICS
 from .._operator.operator import announce
 from .._parallel.progress import Forecast
-from .._parallel.threads import progress_bar, single_threaded_blas, thread_count
+from .._parallel.threads import progress_bar, single_threaded_blas, threads_for
 from ..checks._gate import POLICIES, check_before_use
 from ..checks._verdicts import require_window
 from ..kernels import Kernel
@@ -211,9 +211,9 @@ class KernelDensity(KernelParamsMixin, SavedModel):
 
     def score_samples(self, X: ArrayLike) -> Floats:
         """The logarithm of the density at each row of X; -inf where no row's kernel reaches."""
-        check_is_fitted(self)
-        sums = LogSums(self._rows, self._normalised, self._check_settings())
+        check_fitted(self)
         queries = validate_rows(self, X, reset=False)
+        sums = LogSums(self._rows, self._normalised, self._check_settings(queries.shape[0]))
         METRICS[self._metric].check(queries)
         divisor = self._log_volume + np.log(self._rows.total_weight)
         log_atol = np.log(self.atol) + divisor if self.atol else -np.inf
@@ -238,7 +238,7 @@ class KernelDensity(KernelParamsMixin, SavedModel):
         ndarray of shape (n_samples, n_features)
             Under "haversine", longitudes lie between -π and π.
         """
-        check_is_fitted(self)
+        check_fitted(self)
         check_number("n_samples", n_samples, 0, integer=True)
         kernel, random = self._normalised, check_random_state(random_state)
         if not kernel.is_radial:
@@ -262,11 +262,11 @@ class KernelDensity(KernelParamsMixin, SavedModel):
     def _label(self, work: str) -> str | None:
         return f"{type(self).__name__}: {work}" if self.verbose else None
 
-    def _check_settings(self) -> int:
+    def _check_settings(self, n_queries: float = np.inf) -> int:
         """Check the parameters that scoring reads, and return the thread count."""
         check_number("atol", self.atol, 0)
         check_number("rtol", self.rtol, 0)
-        return thread_count(self.n_jobs)
+        return threads_for(n_queries, self.n_jobs)
 
     def _check_metric(self) -> str:
         metric, params = self.metric, {} if self.metric_params is None else self.metric_params

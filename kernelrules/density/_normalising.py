@@ -60,6 +60,10 @@ class Normalised:
         self.width: Any = self.program.width * self.program.stretch(d)
 
     @cached_property
+    def at_zero(self) -> float:
+        return self.program.at_zero(self.d)
+
+    @cached_property
     def radial(self) -> Radial:
         radial = Radial(self.program)
         if not self.program.facts.formula:

@@ -45,7 +45,7 @@ class LogSums:
         """Each sum within exp(log_atol) + rtol·sum. A round counts what the last left in doubt."""
         rtol = rtol if rtol or log_atol > -np.inf else _EXACT
         # No sum of a kernel that falls is larger than this, so atol is at least that share of any.
-        peak = self.rows.total_weight * max(self.kernel.program.at_zero(X.shape[1]), 1e-300)
+        peak = self.rows.total_weight * max(self.kernel.at_zero, 1e-300)
         share = min(rtol + float(np.exp(min(log_atol - np.log(peak), 0))), _ROUGHEST)
         shares = [share] * (share >= _FINEST) + [_EXACT] * (share > 1e3 * _EXACT)
         logs, left = np.empty(X.shape[0]), np.arange(X.shape[0])
@@ -77,7 +77,7 @@ class LogSums:
         # A formula can tell, so it is also asked where a root of something may have underflowed.
         depth = LOG_RANGE / 3 if self.kernel.has_formula else LOG_RANGE
         # A large factor in the profile lifts values that have lost their digits already.
-        height = max(self.kernel.program.at_zero(self.kernel.d), 1)
+        height = max(self.kernel.at_zero, 1)
         return float(np.log(self.rows.total_weight) + np.log(height)) - depth
 
     def are_lost(self, logs: Floats) -> Mask:

@@ -131,6 +131,6 @@ def density(model: Any, X: Value) -> list[Output]:
     logs = add_up(*voters.votes())
     if kernel.has_formula and not kernel.has_logs:
         # As `LogSums.floor`: below it, a sum of plain values may have lost digits to underflow.
-        floor = log_weight + np.log(max(kernel.program.at_zero(kernel.d), 1)) - LOG_RANGE / 3
+        floor = log_weight + np.log(max(kernel.at_zero, 1)) - LOG_RANGE / 3
         logs = X.graph.where_needed(logs < floor, by_formula, logs)
     return [Output("score_samples", logs - (model._log_volume + log_weight))]

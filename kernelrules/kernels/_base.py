@@ -297,7 +297,7 @@ class RadialKernel(Kernel):
 
     def _support(self) -> float:
         """``support``, verified to be a positive number."""
-        if isinstance(self.support, Real) and self.support == np.inf:
+        if isinstance(self.support, (float, Real)) and self.support == np.inf:
             return np.inf
         return check_number(f"The support of {self._label()}", self.support, 0, above=True)
 

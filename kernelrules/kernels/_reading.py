@@ -28,6 +28,8 @@ def read_profile(kernel: RadialKernel, cut: bool = False) -> Expression:
 
     Sums, products and scalings are read by their structure.
     """
+    if not isinstance(kernel, Scaled | Pair):
+        return _read_one(kernel, cut)
     steps = Builder()
 
     def read(part: Any, r: int) -> int:
@@ -36,16 +38,23 @@ def read_profile(kernel: RadialKernel, cut: bool = False) -> Expression:
             return steps.add("multiply", steps.number(part.height), inner)
         if isinstance(part, Pair):
             return steps.add(part._join.__name__, read(part.k1, r), read(part.k2, r))
-        cls: Any = type(part)
-        is_fixed = "_facts" in vars(cls) and not vars(part)
-        formula = _built_in(cls, cls.profile) if is_fixed else _replayed(part)
-        values, support = steps.include(formula, r), part._support()
-        if not cut or support == np.inf:
-            return values
-        inside = steps.add("less_equal", r, steps.number(support))
-        return steps.add("where", inside, values, steps.number(0))
+        return steps.include(_read_one(part, cut), r)
 
     return steps.expression(read(kernel, 0))
+
+
+def _read_one(kernel: RadialKernel, cut: bool) -> Expression:
+    cls, support = type(kernel), kernel._support()
+    is_fixed = "_facts" in vars(cls) and not vars(kernel)
+    formula = _built_in(cls, cls.profile) if is_fixed else _replayed(kernel)
+    return _cut(formula, support) if cut and support < np.inf else formula
+
+
+@lru_cache(maxsize=64)
+def _cut(formula: Expression, support: float) -> Expression:
+    steps = Builder()
+    values, inside = steps.include(formula, 0), steps.add("less_equal", 0, steps.number(support))
+    return steps.expression(steps.add("where", inside, values, steps.number(0)))
 
 
 @lru_cache(maxsize=64)

@@ -20,7 +20,7 @@ from .._data.validation import (
 from .._operator.gradients import gradient
 from .._operator.operator import KernelOperator
 from .._parallel.shards import map_blocks
-from .._parallel.threads import single_threaded_blas, thread_count
+from .._parallel.threads import single_threaded_blas, thread_count, threads_for
 from .._solvers.least_squares.factors import Indefinite, strips
 from .._solvers.least_squares.moments import Moments, fit_features
 from ..kernels._base import count_rows
@@ -184,7 +184,7 @@ class RidgeModel(MultiOutputMixin, RegressorMixin):
 
     def _mean(self, X: Any) -> Floats:
         operator, X = self._bind(X)
-        n_threads, label = thread_count(self.n_jobs), self._label("predict")
+        n_threads, label = threads_for(count_rows(X), self.n_jobs), self._label("predict")
         return operator.dot(X, self._coef, n_threads=n_threads, progress=label) + self.intercept_
 
     def _std(self, X: Any) -> Floats:

@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from .._data.options import Gamma, KernelCheck
 from .._data.saving import SavedModel, public_in
@@ -21,6 +20,7 @@ from .._data.validation import (
     all_or_nothing,
     callers_level,
     check_bandwidth,
+    check_fitted,
     check_number,
     check_option,
     check_rows,
@@ -238,7 +238,7 @@ class ExactRidge(RidgeModel, KernelParamsMixin, SavedModel):
             self._operator = KernelOperator(self.kernel_, points, self._bandwidth)
 
     def _queries(self, X: Any) -> Any:
-        check_is_fitted(self, "dual_coef_")
+        check_fitted(self)
         if self._whole is not None:
             return whole_matrix(self._whole[0], X, self._whole[1])
         if self.X_fit_.ndim == 1:

@@ -10,15 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
-from .._data.memory_guard import check_fits_in_memory
 from .._data.options import EmptyWindow
 from .._data.saving import SavedModel
 from .._data.typing import Floats, Mask, Matrix
 from .._data.validation import (
-    LARGEST_VALUE,
     check_bandwidth,
+    check_fitted,
     check_number,
     check_option,
     check_same_names,
@@ -28,13 +26,12 @@ from .._operator.metrics import METRICS
 from .._operator.operator import announce
 from .._operator.reducing import Advance, BoundedSums
 from .._parallel.progress import Forecast
-from .._parallel.threads import progress_bar, single_threaded_blas, thread_count
+from .._parallel.threads import progress_bar, single_threaded_blas, thread_count, threads_for
 from ..checks._gate import check_before_use
 from ..kernels import Gaussian, Kernel
 from ..kernels._program import describe
 from ..registry import KernelParamsMixin, resolve_kernel
 from ._bandwidth import search
-from ._diagnosis import Diagnosis
 from ._estimates import Estimates, winner_is_sure
 from ._leave_one_out import LeaveOneOut, draw
 from ._training import TrainingSet
@@ -60,7 +57,6 @@ _MOST_FEATURES_TO_TUNE = 10_000
 _SMALLEST_ATOL = 1e-13
 #: Rows whose distances give the spread under a metric that has no features' spreads.
 _PAIRED_ROWS = 200
-_WEIGHTS_PER_BLOCK = 1 << 22
 
 
 def power_of_two(value: float) -> float:
@@ -106,12 +102,12 @@ class KernelRule(KernelParamsMixin, SavedModel):
         tags.input_tags.sparse = True
         return tags
 
-    def _check_settings(self) -> int:
-        """Check the parameters that predictions read, and return the thread count."""
+    def _check_settings(self) -> None:
+        """Check the parameters that predictions read."""
         check_option("empty_window", self.empty_window, self._empty_policies)
         check_option("metric", self.metric, METRICS)
         check_number("atol", self.atol, 0, 1)
-        return thread_count(self.n_jobs)
+        threads_for(1, self.n_jobs)
 
     def _check_kernel(self) -> None:
         """Check all other parameters, once the number of features is known. Sets ``kernel_``."""
@@ -241,7 +237,7 @@ class KernelRule(KernelParamsMixin, SavedModel):
         return f"{type(self).__name__}: {work}" if self.verbose else None
 
     def _queries(self, X: ArrayLike) -> Matrix:
-        check_is_fitted(self)
+        check_fitted(self)
         self._check_settings()
         rows = validate_rows(self, X, reset=False)
         METRICS[self._metric].check(rows)
@@ -256,7 +252,7 @@ class KernelRule(KernelParamsMixin, SavedModel):
         self, X: Matrix, rounds: list[Round], settled: Settled, policy: str | None = None
     ) -> Iterator[Floats]:
         """The estimates, a batch at a time. ``policy`` takes the place of ``empty_window``."""
-        n_threads, estimates, n_empty = thread_count(self.n_jobs), self._estimates, 0
+        n_threads, estimates, n_empty = threads_for(X.shape[0], self.n_jobs), self._estimates, 0
         policy, request = policy or self.empty_window, self._request(linear=estimates.linear)
         with progress_bar(self._label("predict"), X.shape[0], unit="row") as bar:
             for batch in estimates.batches(X, n_rows=self._n_local_rows):
@@ -286,9 +282,10 @@ class KernelRule(KernelParamsMixin, SavedModel):
         An exact round ends it, but for classes so close that the order of the rows might decide.
         """
         total, left = None, np.arange(queries.shape[0])
-        requests = [replace(request, distance_error=e, tolerance=t) for e, t in rounds] + [request]
         has_classes = self._estimates.n_classes > 0
-        for asked in requests + [replace(request, compensated=True)] * has_classes:
+        changes: list[dict[str, Any]] = [{"distance_error": e, "tolerance": t} for e, t in rounds]
+        for change in [*changes, {}] + [{"compensated": True}] * has_classes:
+            asked = replace(request, **change) if change else request
             if total is None:
                 votes = total = self._rows.votes(queries, asked, n_threads, advance)
             else:
@@ -361,109 +358,3 @@ class KernelRule(KernelParamsMixin, SavedModel):
                 f"{n_empty} of {n_queries} queries have an empty window: no training row reaches "
                 "them. Widen the bandwidth, or set empty_window='nearest' or 'prior'."
             )
-
-    def _weight_blocks(self, X: Matrix, stand_ins: bool) -> Iterator[tuple[Floats, Mask]]:
-        """The W of each voting row for a few queries at a time, and which windows are empty."""
-        rows, n_threads = self._rows, thread_count(self.n_jobs)
-        assert isinstance(rows, TrainingSet)
-        step = max(1, min(_WEIGHTS_PER_BLOCK // len(rows.y), 4096))
-        with progress_bar(self._label("vote weights"), X.shape[0], unit="row") as bar:
-            for start in range(0, X.shape[0], step):
-                queries = X[start : start + step]
-                votes = rows.vote_blocks(queries, self._request(), n_threads)
-                empty = votes.sum(axis=1) == 0
-                if stand_ins and empty.any() and self.empty_window == "prior":
-                    votes[empty] = rows.weights
-                elif stand_ins and empty.any() and self.empty_window == "nearest":
-                    votes[empty] = rows.vote_blocks(
-                        queries[empty], self._nearest_request, n_threads
-                    )
-                totals = votes.sum(axis=1, keepdims=True)
-                votes /= np.where(totals != 0, totals, 1)
-                yield votes, empty
-                bar.update(len(votes))
-
-    def vote_weights(self, X: ArrayLike, top: int | None = None) -> sparse.csr_array:
-        """Each training row's share W of the votes at each query.
-
-        Where a window is empty, the weights are those that ``empty_window`` implies: the nearest
-        rows', all rows' for "prior", and none for "first". With ``degree=1`` they are the weights
-        with which the plane is fitted, so ``W @ y`` is still the estimate of degree 0.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_queries, n_features)
-        top : int, default=None
-            Keep only this many of each query's largest weights, as they are. Among equal
-            weights, the earlier rows are kept.
-
-        Returns
-        -------
-        scipy.sparse.csr_array of shape (n_queries, n_training_rows)
-            Columns are the rows given to ``fit``, in that order.
-        """
-        X = self._queries(X)
-        if top is not None:
-            check_number("top", top, 1, integer=True)
-        blocks, n_empty, n_done, n_stored = [], 0, 0, 0
-        for weights, empty in self._weight_blocks(X, stand_ins=True):
-            if top is not None and top < weights.shape[1]:
-                least = np.partition(weights, -top, axis=1)[:, -top, None]
-                ties = weights == least
-                room = top - (weights > least).sum(axis=1, keepdims=True)
-                weights *= (weights > least) | (ties & (ties.cumsum(axis=1) <= room))
-            blocks.append(sparse.csr_array(weights))
-            n_empty, n_done = n_empty + int(empty.sum()), n_done + len(weights)
-            n_stored += blocks[-1].nnz
-            check_fits_in_memory(
-                f"The vote weights of {X.shape[0]:,} queries",
-                2 * 12 * n_stored / n_done * X.shape[0],  # the blocks, and then the whole
-                "Pass top=, or fewer queries at a time.",
-                held=12 * n_stored,
-            )
-        self._refuse_empty(n_empty, X.shape[0])
-        found = sparse.vstack(blocks, format="csr")
-        columns = np.flatnonzero(self._voting).astype(found.indices.dtype)[found.indices]
-        return sparse.csr_array(
-            (found.data, columns, found.indptr), shape=(X.shape[0], len(self._voting))
-        )
-
-    def diagnose(self, X: ArrayLike) -> Diagnosis:
-        """Report how local the rule is at the queries X.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_queries, n_features)
-            Use rows that were not in ``fit``: a training row is its own neighbour.
-
-        Returns
-        -------
-        report
-            It prints as a few lines, and has ``empty_share``, ``effective_neighbours`` (the
-            median of 1 / sum(W ** 2)), ``alpha`` (that, as a share of the rows), ``span`` and
-            ``span_per_feature`` (how much of the data's range a window covers), and
-            ``uniform_span``, which is ``alpha ** (1 / d)``.
-        """
-        X = self._queries(X)
-        squares = np.concatenate(
-            [np.einsum("qi,qi->q", W, W)[~empty] for W, empty in self._weight_blocks(X, False)]
-        )
-        neighbours = float(np.median(1 / squares)) if len(squares) else 0.0
-        summary = self._rows.summary()
-        ranges = summary.high - summary.low
-        program = describe(self.kernel_)
-        diameter = 2 * self.bandwidth_ * program.natural_width(len(ranges))
-        diameter = np.minimum(diameter * program.stretch(len(ranges)), LARGEST_VALUE)
-        if (metric := METRICS[self._metric]).one_width and metric.finish != "arc":
-            ranges = np.where(ranges > 0, metric.diameter or 0, 0)
-        spans = diameter / np.maximum(ranges, diameter)
-        varying = spans[ranges > 0]
-        return Diagnosis(
-            X.shape[0],
-            1 - len(squares) / X.shape[0],
-            neighbours,
-            neighbours / int(self._voting.sum()),
-            spans,
-            float(np.exp(np.log(varying).mean())) if len(varying) else 1.0,
-            len(varying),
-        )

@@ -17,9 +17,10 @@ from .._data.validation import (
     validate_rows_and_target,
 )
 from ..kernels._names import WindowLike
-from ._base import Bandwidth, KernelRule, power_of_two
+from ._base import Bandwidth, power_of_two
 from ._estimates import Estimates, winner_is_sure
 from ._votes import class_totals
+from ._weights import ExplainedRule
 
 #: The first round of ``predict``, in float32. It leaves about 1% of queries unsettled where
 #: classes overlap heavily; a tighter round would visit more rows for all of them.
@@ -28,7 +29,7 @@ _CLOSE_CALLS = 1e-8
 
 
 @public_in("kernelrules")
-class KernelRuleClassifier(ClassifierMixin, KernelRule):
+class KernelRuleClassifier(ClassifierMixin, ExplainedRule):
     """Classify by a vote in which each training row counts as its weight times K((x - row) / h).
 
     The class with the most votes wins, and a tie goes to the first of the tied classes.

@@ -26,7 +26,6 @@ from ..kernels._names import WindowLike
 from ._base import (
     _HOLDOUT_ROWS,
     Bandwidth,
-    KernelRule,
     power_of_two,
 )
 from ._estimates import Estimates
@@ -34,6 +33,7 @@ from ._residuals import Residuals, left_out
 from ._ridge import FIRST_RIDGE, best_ridge, is_far_from_first
 from ._smoother import Smoother
 from ._training import TrainingSet
+from ._weights import ExplainedRule
 
 #: A local plane costs d^2 for each pair of rows, and d^3 for each query.
 _MOST_FEATURES_FOR_A_PLANE = 300
@@ -44,7 +44,7 @@ _LARGEST_RIDGE = 1e20
 
 
 @public_in("kernelrules")
-class KernelRuleRegressor(RegressorMixin, KernelRule):
+class KernelRuleRegressor(RegressorMixin, ExplainedRule):
     """Predict by a mean, or a plane, in which each row counts as its weight times K((x - row) / h).
 
     Parameters
@@ -102,7 +102,7 @@ class KernelRuleRegressor(RegressorMixin, KernelRule):
     ridge: Literal["auto"] | float = 0.0
     ridge_ = 0.0
 
-    _empty_policies = (*KernelRule._empty_policies, "nan")
+    _empty_policies = (*ExplainedRule._empty_policies, "nan")
     _residuals: Residuals | None = None
 
     def __init__(

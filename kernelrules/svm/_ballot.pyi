@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.typing import Floats
+from .._data.typing import Floats, Indices
 
 def count(
     given: Floats,
@@ -12,3 +12,4 @@ def count(
     n_support: NDArray[np.int32] | None = None,
     n_threads: int = 1,
 ) -> Floats: ...
+def sure_winners(sums: Floats, unit: float, bounds: Floats, intercepts: Floats) -> Indices: ...

@@ -14,6 +14,8 @@ from libc.string cimport memcpy, memset
 cdef enum:
     TASK = 1 << 21  # multiply-adds that repay waking a thread, and take about a millisecond
 
+DISAGREEING = "The shapes of the model's fitted attributes do not agree. Fit it again."
+
 
 def count(
     const double[:, ::1] given, Py_ssize_t n_classes, str wanted,
@@ -36,7 +38,7 @@ def count(
         width, cost = coefficients.shape[0], cost + coefficients.shape[0] * k
         fits &= coefficients.shape[1] + 1 == n_support.shape[0] == k and sum(n_support) == width
     if not fits or given.shape[1] != width:
-        raise ValueError("The shapes of the model's fitted attributes do not agree. Fit it again.")
+        raise ValueError(DISAGREEING)
     result = np.zeros((n, k if tallies else n_pairs))
     cdef double[:, ::1] out = result
     cdef Py_ssize_t step = 1 + TASK // cost
@@ -63,6 +65,44 @@ def count(
 
     run_blocks(work, (n + step - 1) // step, n_threads)
     return result
+
+
+def sure_winners(
+    const double[:, :, ::1] sums, double unit, const double[::1] bounds,
+    const double[::1] intercepts,
+):
+    """For each row of `RoughSums`, the class that beats each other by more than the bound, or -1.
+
+    No other class can then have as many votes.
+    """
+    cdef Py_ssize_t row, best, other, k = sums.shape[1]
+    if sums.shape[2] != k or intercepts.shape[0] != k * (k - 1) // 2:
+        raise ValueError(DISAGREEING)
+    cdef Py_ssize_t[::1] winners = np.empty(sums.shape[0], np.intp)
+    with nogil:
+        for row in range(sums.shape[0]):
+            best = 0
+            for other in range(1, k):  # Such a class wins a knock-out.
+                if lead(&sums[row, 0, 0], unit, &intercepts[0], k, best, other) <= 0:
+                    best = other
+            winners[row] = best
+            for other in range(k):
+                if other != best and not (
+                    lead(&sums[row, 0, 0], unit, &intercepts[0], k, best, other) > bounds[row]
+                ):
+                    winners[row] = -1
+    return winners.base
+
+
+cdef double lead(
+    const double* sums, double unit, const double* intercepts, Py_ssize_t k, Py_ssize_t i,
+    Py_ssize_t j,
+) noexcept nogil:
+    """The value of a pair, positive for class i."""
+    if i > j:
+        return -lead(sums, unit, intercepts, k, j, i)
+    cdef double intercept = intercepts[i * (2 * k - i - 1) // 2 + j - i - 1]
+    return unit * (sums[i * k + j] + sums[j * k + i + 1]) + intercept
 
 
 cdef void add_by_class(

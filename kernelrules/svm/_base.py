@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn import get_config
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from .._data.containers import by_rows
 from .._data.saving import SavedModel
@@ -18,6 +17,7 @@ from .._data.sparsity import compressed, dense
 from .._data.typing import Floats, Indices, Matrix
 from .._data.validation import (
     callers_level,
+    check_fitted,
     check_number,
     check_objects,
     check_option,
@@ -28,7 +28,7 @@ from .._data.validation import (
 )
 from .._operator.gram import given
 from .._operator.operator import KernelOperator, announce
-from .._parallel.threads import single_threaded_blas, thread_count
+from .._parallel.threads import single_threaded_blas, thread_count, threads_for
 from .._solvers.dual.primal import ExplicitKernel, centre
 from .._solvers.dual.solver import Solver
 from ..checks._gate import POLICIES, check_before_use
@@ -84,13 +84,6 @@ def warn_if_gamma_is_unused(kernel: Any, program: Program, gamma: Any) -> None:
 def bandwidth_of(gamma: float) -> float:
     """The h for which exp(-gamma·r²) is exp(-r²/h²)."""
     return float(max(gamma, _LEAST_GAMMA) ** -0.5)
-
-
-def _are_plain(X: Any, y: Any) -> bool:
-    """Whether y is an array of X's length that needs no check, which is much of a small fit."""
-    if not (type(X) is type(y) is np.ndarray and y.ndim == 1 and y.shape == X.shape[:1]):
-        return False
-    return y.dtype.kind in "biuU" or (y.dtype.kind == "f" and bool(np.isfinite(y).all()))
 
 
 def _as_attribute(values: Any) -> Any:
@@ -201,7 +194,7 @@ class BaseSVM(KernelParamsMixin, SavedModel):
         if objects is not None and objects.ndim == 1:
             # The targets are checked as they would be beside numbers.
             X = np.zeros((len(objects), 1))
-        if has_target and not _are_plain(X, y):
+        if has_target:
             X, y = validate_rows_and_target(self, X, y, **target)
         else:
             X = validate_rows(self, X, reset=True)
@@ -298,7 +291,7 @@ class BaseSVM(KernelParamsMixin, SavedModel):
         return solver, Frame(origin, nonempty.columns, explicit)
 
     def _bind(self, rows: Any, like: KernelOperator | None = None) -> KernelOperator:
-        return KernelOperator(self._program.kernel, rows, bandwidth_of(self._gamma), like=like)
+        return KernelOperator(self.kernel_, rows, bandwidth_of(self._gamma), like=like)
 
     def _label(self) -> str | None:
         return type(self).__name__ if self.verbose else None
@@ -373,7 +366,7 @@ class BaseSVM(KernelParamsMixin, SavedModel):
         return compressed(self._coefficients.T)
 
     def _read_queries(self, X: Any) -> Any:
-        check_is_fitted(self)
+        check_fitted(self)
         if self._whole is not None:
             return whole_matrix(self._whole[0], X, self._whole[1])
         if len(self.shape_fit_) == 1:
@@ -385,7 +378,8 @@ class BaseSVM(KernelParamsMixin, SavedModel):
         if isinstance(self.kernel_, str) and sparse.issparse(check_rows(X)):
             raise TypeError(_SPARSE_PRECOMPUTED)
         X = validate_rows(self, X, reset=False)
-        check_domain(self._program.kernel, X)
+        if not isinstance(self.kernel_, str):
+            check_domain(self.kernel_, X)
         return X
 
     def _linear_values(self, X: Matrix) -> Floats:
@@ -400,7 +394,7 @@ class BaseSVM(KernelParamsMixin, SavedModel):
                 self._nonempty.narrow(X),
                 self._coefficients,
                 groups=groups,
-                n_threads=thread_count(self.n_jobs),
+                n_threads=threads_for(count_rows(X), self.n_jobs),
                 progress=self._label(),
             )
         edges = np.cumsum([0, len(self.support_)] if groups is None else [0, *self.n_support_])

@@ -20,11 +20,11 @@ from .._data.validation import (
     class_weights,
     encode_classes,
 )
-from .._parallel.threads import single_threaded_blas, thread_count
+from .._parallel.threads import progress_bar, single_threaded_blas, thread_count, threads_for
 from .._solvers.dual.problem import Solution
 from .._solvers.dual.solver import Solver
 from ..kernels._base import count_rows
-from ._ballot import count
+from ._ballot import count, sure_winners
 from ._base import BaseSVM, Frame, check_flag
 from ._pairs import Classes, PairTable
 from ._probability import couple
@@ -34,6 +34,9 @@ from ._training import run_tasks
 _FOLDS = 5
 #: Queries are taken in blocks that hold about this many sums, or kernel values.
 _BLOCK_VALUES = 1 << 20
+#: On fewer queries, or pairs of a query and a support vector, a first round in float32 saves
+#: less than it costs. So it does with few vectors to a class, where the sums are most of the work.
+_SCREENED_QUERIES, _SCREENED_PAIRS, _SCREENED_VECTORS = 32, 1 << 18, 4
 _MOST_STEPS = np.iinfo(np.int32).max
 
 
@@ -43,7 +46,7 @@ def _has_probabilities(classifier: "VotingSVM") -> bool:
     return True
 
 
-def _in_blocks(work: Callable[[Any], Floats], X: Any, n_values: int) -> Floats:
+def _in_blocks(work: Callable[[Any], NDArray[Any]], X: Any, n_values: int) -> NDArray[Any]:
     """``work(X)``, if it holds ``n_values`` for each row. A block is whole panels."""
     step, n = 32 * (1 + _BLOCK_VALUES // (32 * n_values + 1)), count_rows(X)
     if n <= step:
@@ -203,7 +206,7 @@ class VotingSVM(ClassifierMixin, BaseSVM):
 
     def _count(self, X: Any, wanted: str) -> Floats:
         """What `count` gives for validated rows."""
-        k, n_threads = len(self.classes_), thread_count(self.n_jobs)
+        k, n_threads = len(self.classes_), threads_for(count_rows(X), self.n_jobs)
         if k == 2:
             return count(-self._values(X)[:, None], k, wanted)
         if self._explicit is None and self._normals is None:
@@ -245,6 +248,31 @@ class VotingSVM(ClassifierMixin, BaseSVM):
         return _in_blocks(by_sums, X, k * k)
 
     def _winners(self, X: Any) -> Indices:
+        """Most are plain from float32 values. Only the close calls are counted in float64."""
+        k, n, n_vectors = len(self.classes_), count_rows(X), len(self.support_)
+        kept = self._operator
+        pays = n >= _SCREENED_QUERIES and n * n_vectors >= _SCREENED_PAIRS
+        if not pays or n_vectors < _SCREENED_VECTORS * k * k or kept is None or self._explicit:
+            return self._exact_winners(X)
+        operator, groups = self._bind(kept.rows, kept), np.arange(k).repeat(self.n_support_)
+        sign = -1 if k == 2 else 1  # Two classes' values are positive for the second.
+        n_threads, intercepts = thread_count(self.n_jobs), sign * np.asarray(self.intercept_, float)
+
+        def work(X: Any) -> Indices:
+            rows = self._nonempty.narrow(X)
+            rough = operator.rough_dot(rows, self._coefficients, groups, k, n_threads)
+            bar.update(rows.shape[0])
+            if rough is None:
+                return np.full(rows.shape[0], -1)
+            return sure_winners(rough.sums, sign * rough.unit, rough.error_bound, intercepts)
+
+        with progress_bar(self._label(), n, unit="row") as bar:
+            winners = _in_blocks(work, X, max(k * k, n_vectors // 512))
+        if len(left := np.flatnonzero(winners < 0)):
+            winners[left] = self._exact_winners(X if len(left) == n else X[left])
+        return winners
+
+    def _exact_winners(self, X: Any) -> Indices:
         if len(self.classes_) == 2:
             return (self._values(X) >= 0).astype(np.intp)
         return self._count(X, "ranks" if self.break_ties else "votes").argmax(axis=1)

@@ -133,5 +133,7 @@ def _tree_order(
     groups: NDArray[np.int32] | None,
     n_threads: int,
 ) -> Indices:
+    if len(X) <= leaf and groups is None:
+        return np.arange(len(X))
     widths = np.broadcast_to(bandwidth, X.shape[1])
     return tree_order(X, np.arange(len(X)), widths, leaf, groups, n_threads)

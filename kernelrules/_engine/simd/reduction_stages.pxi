@@ -2,6 +2,7 @@
 
 cdef enum:
     COLUMNS = 4  # summed together, so that each kernel value is loaded once for all of them
+    LONE_COLUMNS = 64
 
 
 cdef inline void add_lanes(const vec* part, int n_lanes, double* sums) noexcept nogil:
@@ -10,17 +11,42 @@ cdef inline void add_lanes(const vec* part, int n_lanes, double* sums) noexcept 
         sums[lane] += (<const real*> part)[lane]
 
 
+cdef inline void add_lone(
+    const real* tile, const Py_ssize_t* rows, Py_ssize_t n, const real* values,
+    Py_ssize_t n_columns, double* sums,
+) noexcept nogil:
+    """`add_run` for one query, with the columns in the lanes."""
+    cdef real block[LONE_COLUMNS]
+    cdef const real* line
+    cdef real value
+    cdef Py_ssize_t i, j, count, first = 0
+    while first < n_columns:
+        count = min(LONE_COLUMNS, n_columns - first)
+        for i in range(count):
+            block[i] = 0
+        for j in range(n):
+            line, value = values + rows[j] * n_columns + first, tile[j * WIDTH]
+            for i in range(count):
+                block[i] += value * line[i]
+        for i in range(count):
+            sums[(first + i) * WIDTH] += block[i]
+        first += count
+
+
 cdef inline void add_run(
     const vec* tile, const Py_ssize_t* rows, Py_ssize_t n, const real* values,
-    Py_ssize_t n_columns, double* sums,
+    Py_ssize_t n_columns, Py_ssize_t n_lanes, double* sums,
 ) noexcept nogil:
     cdef vec block[2 * COLUMNS]
     cdef vec single[ACROSS]
     cdef vec value
     cdef Py_ssize_t j, column = 0
     cdef int i, pair
+    if n_lanes == 1 and n_columns >= 2 * COLUMNS:
+        add_lone(<const real*> tile, rows, n, values, n_columns, sums)
+        return
     while column + COLUMNS <= n_columns:
-        for pair in range(ACROSS // 2):
+        for pair in range((n_lanes + 2 * LANES - 1) // (2 * LANES)):
             for i in range(2 * COLUMNS):
                 block[i] = splat(0)
             for j in range(n):
@@ -44,11 +70,12 @@ cdef inline void add_run(
 
 cdef void add_columns(
     const void* tile, const Py_ssize_t* rows, Py_ssize_t n, const int32_t* groups,
-    const void* values, Py_ssize_t n_columns, double* sums,
+    const void* values, Py_ssize_t n_columns, Py_ssize_t n_lanes, double* sums,
 ) noexcept nogil:
     """sums[groups[row], column, lane] += values[row, column] * tile. NULL is one group.
 
-    Neighbouring rows of one group are summed in registers, so sorted groups are quickest.
+    Neighbouring rows of one group are summed in registers, so sorted groups are quickest. Lanes
+    from `n_lanes` on may be left out.
     """
     cdef Py_ssize_t start = 0, stop = n, group = 0
     while start < n:
@@ -59,7 +86,7 @@ cdef void add_columns(
                 stop += 1
         add_run(
             <const vec*> tile + start * ACROSS, rows + start, stop - start, <const real*> values,
-            n_columns, sums + group * n_columns * WIDTH,
+            n_columns, n_lanes, sums + group * n_columns * WIDTH,
         )
         start = stop
 

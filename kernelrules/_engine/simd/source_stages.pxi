@@ -5,6 +5,8 @@ cdef enum:
     BLOCK = 6
     # Sums in flight that keep two multiply-add units, four cycles deep, busy.
     CHAINS = 8
+    # A sparse product of one vector waits for its loads instead.
+    NARROW_CHAINS = 4
 
 cdef enum Term:
     PRODUCT
@@ -63,24 +65,103 @@ cdef inline vec from_product(vec product, vec query_norms, real row_norm) noexce
     return vmax((query_norms + splat(row_norm)) - splat(2) * product, splat(0))
 
 
-cdef inline void fill_dense(
+cdef inline vec from_sum(
+    Term term, vec total, const Rows* X, vec query_norms, Py_ssize_t row
+) noexcept nogil:
+    if term != PRODUCT:
+        return total * splat(X.factor)
+    if X.norms == NULL:
+        return total
+    return from_product(total, query_norms, (<const real*> X.norms)[row])
+
+
+cdef inline void fill_unused(vec* tile, Py_ssize_t n, int n_filled) noexcept nogil:
+    """Later stages look at whole rows of a tile, so the other vectors get copies of the last."""
+    cdef Py_ssize_t j
+    cdef int v
+    for v in range(n_filled, ACROSS):
+        for j in range(n):
+            tile[j * ACROSS + v] = tile[j * ACROSS + n_filled - 1]
+
+
+cdef inline void fill_narrow(
     Term term, const Lanes* lanes, const Rows* X, const Py_ssize_t* rows, Py_ssize_t n, vec* tile
 ) noexcept nogil:
-    cdef const real* x[BLOCK]
-    cdef const real* ahead
-    cdef const real* norms = <const real*> X.norms
-    cdef vec sums[2 * BLOCK]
+    """`fill_dense` for queries that fit in one vector. It adds in the same order."""
+    cdef const real* x[CHAINS]
+    cdef vec block[CHAINS]
+    cdef vec sums[CHAINS]
     cdef vec query_norms[ACROSS]
-    cdef vec factor = splat(X.factor)
-    cdef vec* out
-    cdef Py_ssize_t first = 0, start, d = X.d
-    cdef int i, pair, half, line
+    cdef Py_ssize_t first = 0, start, k
+    cdef int i
     narrow(lanes.norms, query_norms)
     while first < n:
+        for i in range(CHAINS):
+            x[i], sums[i] = <const real*> X.values + rows[min(first + i, n - 1)] * X.d, splat(0)
+        start = 0
+        while start < X.d:
+            for i in range(CHAINS):
+                block[i] = splat(0)
+            for k in range(start, min(start + DEPTH, X.d)):
+                for i in range(CHAINS):
+                    block[i] = accumulate(
+                        term, block[i], (<const vec*> lanes.values)[k * ACROSS], splat(x[i][k]),
+                        splat((<const real*> X.scales)[k] if term == SCALED_SQUARE else 1),
+                    )
+            for i in range(CHAINS):
+                sums[i] += block[i]
+            start += DEPTH
+        for i in range(CHAINS):
+            if first + i < n:
+                tile[(first + i) * ACROSS] = from_sum(
+                    term, sums[i], X, query_norms[0], rows[first + i]
+                )
+        first += CHAINS
+    fill_unused(tile, n, 1)
+
+
+cdef inline void put_block(
+    Term term, const vec* sums, const Rows* X, const vec* query_norms, const Py_ssize_t* rows,
+    Py_ssize_t count, vec* out,
+) noexcept nogil:
+    cdef int i, half
+    for i in range(BLOCK):
+        for half in range(2 if i < count else 0):
+            out[i * ACROSS + half] = from_sum(
+                term, sums[2 * i + half], X, query_norms[half], rows[i]
+            )
+
+
+cdef inline void fill_dense(
+    Term term, const Lanes* lanes, const Rows* given, const Py_ssize_t* rows, Py_ssize_t n,
+    vec* tile,
+) noexcept nogil:
+    cdef Rows copy = given[0]  # which no store to the tile can change
+    cdef const Rows* X = &copy
+    cdef const real* x[BLOCK]
+    cdef const real* ahead
+    cdef vec sums[2 * BLOCK]
+    cdef vec short_sums[2 * BLOCK]
+    cdef vec query_norms[ACROSS]
+    cdef const vec* queries
+    cdef vec* out
+    cdef Py_ssize_t first = 0, count, start, d = X.d
+    cdef int i, pair, line, n_pairs = ACROSS // 2 - lanes.unused // (2 * LANES)
+    if term <= SCALED_SQUARE and lanes.unused >= WIDTH - LANES:
+        fill_narrow(term, lanes, X, rows, n, tile)
+        return
+    narrow(lanes.norms, query_norms)
+    while first < n:
+        count = min(BLOCK, n - first)
         for i in range(BLOCK):  # the last block repeats its last row
             x[i] = <const real*> X.values + rows[min(first + i, n - 1)] * d
-        for pair in range(ACROSS // 2 - lanes.unused // (2 * LANES)):
-            start = 0
+        for pair in range(n_pairs):
+            queries = <const vec*> lanes.values + 2 * pair
+            out, start = tile + first * ACROSS + 2 * pair, 0
+            if d <= DEPTH and count == BLOCK:  # With no loop over depths, sums stay in registers.
+                add_block(term, queries, x, <const real*> X.scales, 0, d, short_sums)
+                put_block(term, short_sums, X, query_norms + 2 * pair, rows + first, BLOCK, out)
+                continue
             while True:
                 # Long rows come from far apart, and from beyond the cache.
                 if pair == 0 and start + DEPTH <= d and first + BLOCK < n:
@@ -89,26 +170,14 @@ cdef inline void fill_dense(
                         for line in range(DEPTH * <int> sizeof(real) // 64):
                             prefetch(<const char*> (ahead + start) + 64 * line)
                 add_block(
-                    term, <const vec*> lanes.values + 2 * pair, x, <const real*> X.scales, start,
-                    min(start + DEPTH, d), sums,
+                    term, queries, x, <const real*> X.scales, start, min(start + DEPTH, d), sums
                 )
                 start += DEPTH
                 if start >= d:
                     break
-            for i in range(BLOCK):
-                if first + i < n:
-                    out = tile + (first + i) * ACROSS + 2 * pair
-                    for half in range(2):
-                        if term != PRODUCT:
-                            out[half] = sums[2 * i + half] * factor
-                        elif norms == NULL:
-                            out[half] = sums[2 * i + half]
-                        else:
-                            out[half] = from_product(
-                                sums[2 * i + half], query_norms[2 * pair + half],
-                                norms[rows[first + i]],
-                            )
+            put_block(term, sums, X, query_norms + 2 * pair, rows + first, count, out)
         first += BLOCK
+    fill_unused(tile, n, 2 * n_pairs)
 
 
 cdef void differences(
@@ -138,40 +207,84 @@ cdef void products(
     finish(lanes, X, rows, n, <vec*> tile)
 
 
+cdef void short_products(
+    const Lanes* lanes, const Rows* X, const Py_ssize_t* rows, Py_ssize_t n, void* tile
+) noexcept nogil:
+    """`products` of rows that are a scale times 16-bit integers. The integers' sums are exact."""
+    cdef const real* x[BLOCK]
+    cdef const vec* queries
+    cdef vec block[2 * BLOCK]
+    cdef vec query_norms[ACROSS]
+    cdef vec query_scales[ACROSS]
+    cdef vec left, right, product
+    cdef Py_ssize_t first = 0, k, row, n_words = (X.d + 1) // 2
+    cdef int i, pair, v, n_pairs = ACROSS // 2 - lanes.unused // (2 * LANES)
+    narrow(lanes.norms, query_norms)
+    narrow(lanes.scales, query_scales)
+    while first < n:
+        for i in range(BLOCK):
+            x[i] = <const real*> X.values + rows[min(first + i, n - 1)] * n_words
+            row = rows[min(first + BLOCK + i, n - 1)] * n_words
+            for k in range(0, n_words, 16):
+                prefetch(<const real*> X.values + row + k)
+        for pair in range(n_pairs):
+            queries = <const vec*> lanes.values + 2 * pair
+            for i in range(2 * BLOCK):
+                block[i] = splat(0)
+            for k in range(n_words):
+                left, right = queries[k * ACROSS], queries[k * ACROSS + 1]
+                for i in range(BLOCK):
+                    block[2 * i] = add_shorts(block[2 * i], left, x[i] + k)
+                    block[2 * i + 1] = add_shorts(block[2 * i + 1], right, x[i] + k)
+            for i in range(2 * BLOCK):
+                if first + i // 2 < n:
+                    row, v = rows[first + i // 2], 2 * pair + i % 2
+                    product = from_integers(block[i]) * splat((<const real*> X.scales)[row])
+                    (<vec*> tile)[(first + i // 2) * ACROSS + v] = from_product(
+                        product * query_scales[v], query_norms[v], (<const real*> X.norms)[row]
+                    )
+        first += BLOCK
+    fill_unused(<vec*> tile, n, 2 * n_pairs)
+    finish(lanes, X, rows, n, <vec*> tile)
+
+
 cdef inline void add_entry(
-    const Lanes* lanes, const Rows* X, Py_ssize_t entry, vec* sums
+    int across, const Lanes* lanes, const Rows* X, Py_ssize_t entry, vec* sums
 ) noexcept nogil:
     cdef Py_ssize_t slot = lanes.slots[X.features[entry]]
     cdef vec value = splat((<const real*> X.values)[entry])
     cdef int v
-    for v in range(ACROSS):
+    for v in range(across):
         sums[v] += (<const vec*> lanes.values)[slot * ACROSS + v] * value
 
 
 cdef inline void fill_sparse(
-    int height, const Lanes* lanes, const Rows* X, const Py_ssize_t* rows, const vec* query_norms,
-    vec* out,
+    int height, int across, const Lanes* lanes, const Rows* X, const Py_ssize_t* rows,
+    const vec* query_norms, vec* out,
 ) noexcept nogil:
-    """`height` rows side by side, as far as the shortest goes, and then the rest of each."""
-    cdef const real* norms = <const real*> X.norms
+    """`height` rows side by side, as far as the shortest goes, and then the rest of each.
+
+    The queries lie in the first `across` vectors, and the others get copies of the last.
+    """
     cdef vec sums[CHAINS + ACROSS]
     cdef Py_ssize_t starts[CHAINS]
     cdef Py_ssize_t p, shortest = PY_SSIZE_T_MAX
-    cdef int i, v
+    cdef int i, v, own
     for i in range(height):
         starts[i] = X.starts[rows[i]]
         shortest = min(shortest, X.starts[rows[i] + 1] - starts[i])
-        for v in range(ACROSS):
-            sums[i * ACROSS + v] = splat(0)
+        for v in range(across):
+            sums[i * across + v] = splat(0)
     for p in range(shortest):
         for i in range(height):
-            add_entry(lanes, X, starts[i] + p, sums + i * ACROSS)
+            add_entry(across, lanes, X, starts[i] + p, sums + i * across)
     for i in range(height):
         for p in range(starts[i] + shortest, X.starts[rows[i] + 1]):
-            add_entry(lanes, X, p, sums + i * ACROSS)
+            add_entry(across, lanes, X, p, sums + i * across)
         for v in range(ACROSS):
-            out[i * ACROSS + v] = sums[i * ACROSS + v] if norms == NULL else from_product(
-                sums[i * ACROSS + v], query_norms[v], norms[rows[i]]
+            own = min(v, across - 1)
+            out[i * ACROSS + v] = from_sum(
+                PRODUCT, sums[i * across + own], X, query_norms[own], rows[i]
             )
 
 
@@ -208,15 +321,18 @@ cdef void sparse_products(
     while X.measure == CHI2 and j < n:
         fill_from_origin(CHI_SQUARE, lanes, X, rows[j], query_norms, <vec*> tile + j * ACROSS)
         j += 1
+    while lanes.unused >= WIDTH - LANES and j + NARROW_CHAINS <= n:
+        fill_sparse(NARROW_CHAINS, 1, lanes, X, rows + j, query_norms, <vec*> tile + j * ACROSS)
+        j += NARROW_CHAINS
     while height > 1 and j + height <= n:
         for i in range(height):
             ahead = X.starts[rows[min(j + 4 * height + i, n - 1)]]
             prefetch(X.features + ahead)
             prefetch(<const real*> X.values + ahead)
-        fill_sparse(height, lanes, X, rows + j, query_norms, <vec*> tile + j * ACROSS)
+        fill_sparse(height, ACROSS, lanes, X, rows + j, query_norms, <vec*> tile + j * ACROSS)
         j += height
     while j < n:
-        fill_sparse(1, lanes, X, rows + j, query_norms, <vec*> tile + j * ACROSS)
+        fill_sparse(1, ACROSS, lanes, X, rows + j, query_norms, <vec*> tile + j * ACROSS)
         j += 1
     finish(lanes, X, rows, n, <vec*> tile)
 

@@ -3,15 +3,18 @@
 import numpy as np
 from scipy import sparse
 
+from ..._data.size import largest_size
 from ..._data.typing import Floats, Matrix
 from .distance import EUCLIDEAN, Distance
-from .packed_rows import PackedRows
+from .packed_rows import PackedRows, has_short_products
 from .row_view import RowView
 
 #: Up to this many features, differences cost little more than a product, and lose no digits.
 FEW_FEATURES = 24
 #: From this many, a product is quicker by enough to be tried first where digits can be spared.
 _PRODUCTS_PAY = 8
+#: Rounding to 16 bits errs by the root of the features' count, and here by 0.2% of a row.
+_MOST_SHORTS = 16_000
 #: A sparse product loads an operand for each multiply-add, so it wins below this density.
 _SPARSE_DENSITY = 0.25
 #: Rows that stand for all in choosing the centre. The choice affects speed only.
@@ -40,10 +43,8 @@ def _centre(X: Matrix, at_origin: bool) -> tuple[Floats, float]:
 
 def check_range(X: Matrix, bandwidth: Floats) -> None:
     """Refuse rows so many bandwidths from the origin that squared distances would overflow."""
-    values = X.data if sparse.issparse(X) else X.reshape(-1)
-    with np.errstate(over="ignore"):
-        if np.sqrt(np.einsum("i,i", values, values)) <= _WIDEST_RANGE * bandwidth.min():
-            return
+    if largest_size(X.data if sparse.issparse(X) else X) / _WIDEST_RANGE <= bandwidth.min():
+        return
     top = abs(X).max(axis=0)
     top = np.ravel(top.toarray() if sparse.issparse(X) else top)
     feature = int(np.argmax(top / bandwidth))
@@ -76,10 +77,19 @@ class Layout:
         else:
             self.method = "products" if squares else "exact"
         self._sources: dict[tuple[str, bool], PackedRows] = {}
-        #: A method that is quicker than ``method``, and loses more digits.
-        self.fast_method = (
-            "products" if self.method == "differences" and X.shape[1] >= _PRODUCTS_PAY else None
-        )
+        self._packs = packs
+
+    def methods(self, float32: bool) -> list[tuple[str, float]]:
+        """From the quickest to ``method``, each with the share of an allowed error that it gets.
+
+        One that loses digits must leave some over: its bound would unsettle more queries.
+        """
+        if self.method == "differences" and self.view.d >= _PRODUCTS_PAY:
+            return [("products", 0.05), (self.method, 1)]
+        shorts = float32 and self._packs and self.view.d <= _MOST_SHORTS and has_short_products()
+        return [("short products", 0.75)] * (shorts and self.method == "products") + [
+            (self.method, 1)
+        ]
 
     @property
     def exact(self) -> PackedRows:

@@ -60,7 +60,9 @@ cdef class Sums(Reduction):
         cdef const int32_t* groups = NULL
         if self.groups is not None:
             groups = &self.groups[0]
-        tile.stages.add_columns(kernel, tile.rows, tile.n, groups, self.first, self.n_columns, sums)
+        tile.stages.add_columns(
+            kernel, tile.rows, tile.n, groups, self.first, self.n_columns, tile.n_queries, sums
+        )
 
     cdef double total(self, const double* sums) noexcept nogil:
         cdef double total = 0

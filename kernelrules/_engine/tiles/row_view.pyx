@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import sparse
 
+from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree
 from libc.stdint cimport int32_t, uintptr_t
 from libc.string cimport memset
 
@@ -13,7 +14,7 @@ cdef class RowView:
     def __init__(self, X):
         self.matrix = X
         self.n, self.d = X.shape
-        self.is_sparse = sparse.issparse(X)
+        self.is_sparse = type(X) is not np.ndarray and sparse.issparse(X)
         if self.is_sparse:
             if self.d > np.iinfo(np.int32).max:
                 raise ValueError(f"X has {self.d:,} features, above the limit of 2**31 - 1.")
@@ -90,8 +91,20 @@ cdef double sum_of_squares(const double* x, Py_ssize_t n) noexcept nogil:
     return total
 
 
+cdef class _Memory:
+    """An array would take ten times as long to make, and one query needs a dozen."""
+
+    cdef char* start
+
+    def __dealloc__(self):
+        PyMem_RawFree(self.start)
+
+
 cdef void* aligned(object owner, Py_ssize_t n_bytes) except NULL:
     """Zeroed memory on a cache line's edge, which lives as long as the list `owner`."""
-    cdef unsigned char[::1] memory = np.zeros(n_bytes + 64, dtype=np.uint8)
-    owner.append(memory.base)
-    return &memory[-<uintptr_t> &memory[0] % 64]
+    cdef _Memory memory = _Memory.__new__(_Memory)
+    memory.start = <char*> PyMem_RawCalloc(n_bytes + 64, 1)
+    if memory.start == NULL:
+        raise MemoryError(f"Unable to allocate {n_bytes:,} bytes.")
+    owner.append(memory)
+    return memory.start + -<uintptr_t> memory.start % 64

@@ -20,7 +20,7 @@ from libc.string cimport memcpy, memset
 
 from kernelrules._engine.tiles.profile cimport Profile, Tile
 from kernelrules._engine.tiles.reduction cimport Reduction
-from kernelrules._engine.tiles.packed_rows cimport Panel, PackedRows, put
+from kernelrules._engine.tiles.packed_rows cimport Panel, PackedRows, get, put
 from kernelrules._engine.simd.stages cimport WIDTH
 from kernelrules._engine.tiles.row_view cimport RowView, aligned
 
@@ -28,6 +28,7 @@ cdef enum:
     MAX_DEPTH = 64
     TILE_ROWS = 96  # two float64 tiles of this height about fill a first-level cache
     GATHERED_ROWS = 32  # sifted leaves are gathered until the tile has more rows than this
+    FEW_LANES = 8  # with more queries, folding a tile costs about what it saves
     PYTHON_TILE_ROWS = 1536  # enough values that a NumPy call's overhead is small
 
 # Work is counted in multiply-adds for each lane; a kernel value costs about this many.
@@ -38,6 +39,16 @@ cdef double WORK_PER_CHECKPOINT = 1e7
 ctypedef struct Node:
     Py_ssize_t number, a, b
     double distances[WIDTH]
+
+
+cdef void copy_lanes(
+    void* out, Py_ssize_t out_width, const void* tile, Py_ssize_t width, Py_ssize_t n, bint float32
+) noexcept nogil:
+    """Between tiles of n rows, the lanes that both have."""
+    cdef Py_ssize_t j, lane
+    for lane in range(min(width, out_width)):
+        for j in range(n):
+            put(out, j * out_width + lane, get(tile, j * width + lane, float32), float32)
 
 
 cdef class Sweep:
@@ -106,6 +117,11 @@ cdef class Sweep:
         """
         order = np.arange(self.queries.n, dtype=np.intp) if order is None else order
         step = WIDTH * (1 + int(WORK_PER_BLOCK / (self.source.view.n * self.pair_cost + 100)))
+        if len(order) <= step:
+            Walker(self).run(order)
+            if advance is not None:
+                advance(len(order))
+            return self
         idle = []
 
         def work(block):
@@ -138,6 +154,7 @@ cdef class Walker:
     cdef Tile tile
     cdef Py_ssize_t* rows
     cdef void* kernel
+    cdef void* folded
     cdef double* scratch
     cdef double* sums
     cdef double* shifts
@@ -166,6 +183,7 @@ cdef class Walker:
         )
         self.rows = <Py_ssize_t*> aligned(self.memory, self.capacity * sizeof(Py_ssize_t))
         self.kernel = aligned(self.memory, self.capacity * line)
+        self.folded = aligned(self.memory, (self.capacity * FEW_LANES // WIDTH + 1) * line)
         self.scratch = <double*> aligned(self.memory, sweep.reduction.n_scratch * sizeof(double))
         self.sums = <double*> aligned(self.memory, self.n_channels * sweep.reduction.n_sums * line)
         self.shifts = <double*> aligned(self.memory, self.n_channels * line)
@@ -338,9 +356,7 @@ cdef class Walker:
         cdef bint relative = self.sweep.relative and (<Profile> self.profiles[channel]).relative
         if relative:
             memcpy(before, shift, sizeof(before))
-        (<Profile> self.profiles[channel]).weigh(
-            &self.tile, self.sweep.factors[channel], shift if relative else NULL, self.kernel
-        )
+        self.weigh(channel, shift if relative else NULL)
         if relative:
             for lane in range(WIDTH):
                 if shift[lane] < before[lane] < INFINITY:
@@ -350,6 +366,29 @@ cdef class Walker:
             if moved:
                 self.sweep.reduction.rescale(self.panel, before, sums)
         self.sweep.reduction.add(self.panel, &self.tile, self.kernel, sums, self.scratch)
+        return 0
+
+    cdef int weigh(self, Py_ssize_t channel, double* shift) except -1 nogil:
+        """The tile's kernel values. For a few queries, the profile gets lanes full of rows."""
+        cdef Tile dense = self.tile
+        cdef double nearest[WIDTH]
+        cdef double factor = self.sweep.factors[channel]
+        cdef Py_ssize_t i, size, width = 1
+        cdef bint float32 = self.sweep.source.float32
+        while width < dense.n_queries:
+            width *= 2
+        if width > FEW_LANES or not (<Profile> self.profiles[channel]).compiled:
+            return (<Profile> self.profiles[channel]).weigh(&dense, factor, shift, self.kernel)
+        for i in range(WIDTH):
+            nearest[i] = self.nearest[i & (width - 1)]
+        size = dense.n * width
+        dense.values, dense.nearest = self.folded, nearest
+        dense.n, dense.n_queries = (size + WIDTH - 1) // WIDTH, WIDTH
+        copy_lanes(self.folded, width, self.tile.values, WIDTH, self.tile.n, float32)
+        for i in range(size, dense.n * WIDTH):
+            put(self.folded, i, get(self.folded, i - width, float32), float32)
+        (<Profile> self.profiles[channel]).weigh(&dense, factor, shift, self.folded)
+        copy_lanes(self.kernel, WIDTH, self.folded, width, self.tile.n, float32)
         return 0
 
     cdef void repair_nearest(self) noexcept nogil:

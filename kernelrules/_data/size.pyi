@@ -1,0 +1,3 @@
+from .typing import Floats
+
+def largest_size(values: Floats) -> float: ...
