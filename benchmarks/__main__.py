@@ -9,7 +9,8 @@ from . import harness
 
 DEFAULT = ["limit", "rules", "selection", "plugins", "svm", "cache", "grid", "landmarks"]
 #: The others run only when they are named, or as part of "all".
-SUITES = [*DEFAULT, "distances", "density", "ridge", "growth", "shapes", "sweep", "all"]
+SUITES = [*DEFAULT, "latency", "shapes", "thousands", "sweep"]
+SUITES += ["distances", "density", "ridge", "growth", "all"]
 
 
 def main() -> int:

@@ -88,6 +88,19 @@ def radius_neighbours(algorithm: str, split: Split, h: float) -> Floats:
         return _shares(model.fit(split.X, labels).predict_proba(split.X_test))
 
 
+def faiss_range_search(split: Split, h: float) -> Floats:
+    """In float32, so rows near the window's edge may fall on the wrong side of it."""
+    import faiss
+
+    index = faiss.IndexFlatL2(split.X.shape[1])
+    index.add(split.X.astype(np.float32))
+    ends, _, rows = index.range_search(split.X_test.astype(np.float32), h * h)
+    classes, labels = np.unique(split.y, return_inverse=True)
+    n, k = len(split.X_test), len(classes)
+    cells = np.arange(0, n * k, k).repeat(np.diff(ends.astype(np.intp))) + labels[rows]
+    return _shares(np.bincount(cells, minlength=n * k).reshape(n, k))
+
+
 def peers(kernel: str, n_features: int) -> dict[str, Peer]:
     """The installed peers for a kernel. Trees are left out where they can skip nothing."""
     trees = n_features <= 20

@@ -13,7 +13,8 @@ from kernelrules._engine import isa
 from . import datasets
 from .datasets import Split
 from .harness import Table, agree, best_time, geometric_mean, peak_memory
-from .rule_peers import peers
+from .harness import peer as peer_module
+from .rule_peers import faiss_range_search, peers
 
 #: The Gaussian's and the window's bandwidth.
 REAL = {
@@ -49,6 +50,12 @@ def _load_and_predict(load: Callable[[], Split], kernel: str, h: float) -> None:
     _predict(load(), kernel, h)
 
 
+def _count_wrong(split: Split, ours: Floats, shares: Floats) -> int:
+    """Where the peer has no answer, or a tie within its own error, either class is right."""
+    chosen = shares[np.arange(len(ours)), np.searchsorted(np.unique(split.y), ours)]
+    return int(np.count_nonzero(chosen < shares.max(axis=1) - 1e-7))
+
+
 def _fastest_peer(
     name: str, split: Split, kernel: str, h: float, ours: Floats
 ) -> tuple[str, float]:
@@ -62,32 +69,38 @@ def _fastest_peer(
         if heats[peer] > _OUT_OF_THE_RACE * min(heats.values()) + 0.2:
             continue
         times[peer], shares = best_time(partial(work, split, h))
-        # Where the peer has no answer, or a tie within its own error, either class is right.
-        chosen = shares[np.arange(len(ours)), np.searchsorted(np.unique(split.y), ours)]
-        wrong = np.count_nonzero(chosen < shares.max(axis=1) - 1e-7)
+        wrong = _count_wrong(split, ours, shares)
         agree(wrong == 0, f"{name}, {kernel}: {wrong} predictions differ from {peer}'s")
     return min(times.items(), key=lambda item: item[1])
 
 
-def _speed(data: Path | None) -> None:
+def _beside_faiss(split: Split, h: float, ours: Floats, seconds: float) -> str:
+    """The ratio to a float32 search, and how many of its classes are not the exact ones."""
+    if not peer_module("faiss"):
+        return "-"
+    theirs, shares = best_time(partial(faiss_range_search, split, h))
+    return f"{theirs / seconds:.2g} ({_count_wrong(split, ours, shares)} differ)"
+
+
+def compare(title: str, workloads: list[Workload], with_memory: bool = False) -> None:
     table = Table(
-        "Kernel rules: fit + predict",
-        *("workload", "accuracy", "ours (s)", "fastest peer ", "peer (s)", "ratio", "peak MB"),
+        title,
+        *("workload", "accuracy", "ours (s)", "fastest peer ", "peer (s)", "ratio"),
+        *("to faiss (float32)", "peak MB"),
     )
     ratios = []
-    for name, load, *bandwidths in workloads(data):
+    for name, load, *bandwidths in workloads:
         split = load()
         for kernel, h in zip(["gaussian", "uniform"], bandwidths, strict=True):
             seconds, ours = best_time(partial(_predict, split, kernel, h))
             peer, theirs = _fastest_peer(name, split, kernel, h, ours)
             ratios.append(theirs / seconds)
-            memory = (
-                peak_memory(_load_and_predict, load, kernel, h)
-                if data or kernel == "gaussian"
-                else "-"
+            table.row(
+                *(f"{name}, {kernel}", f"{np.mean(ours == split.y_test):.4f}", seconds, peer),
+                *(theirs, ratios[-1]),
+                _beside_faiss(split, h, ours, seconds) if kernel == "uniform" else "-",
+                peak_memory(_load_and_predict, load, kernel, h) if with_memory else "-",
             )
-            accuracy = f"{np.mean(ours == split.y_test):.4f}"
-            table.row(f"{name}, {kernel}", accuracy, seconds, peer, theirs, ratios[-1], memory)
     print(f"\nGeometric mean {geometric_mean(ratios):.1f}x, least {min(ratios):.1f}x")
 
 
@@ -130,5 +143,5 @@ def _exactness(data: Path | None) -> None:
 
 
 def run(data: Path | None) -> None:
-    _speed(data)
+    compare("Kernel rules: fit + predict", workloads(data), with_memory=data is not None)
     _exactness(data)

@@ -64,7 +64,7 @@ def real(data: Path, name: str) -> Workload:
     return Workload(name, partial(datasets.real, data, name), {"C": C, "gamma": gamma})
 
 
-def _workloads(data: Path | None) -> list[Workload]:
+def workloads(data: Path | None) -> list[Workload]:
     if data is not None:
         return [real(data, name) for name in _REAL]
     return [
@@ -152,9 +152,14 @@ def _speed(data: Path | None) -> None:
         Workload("sparse text", partial(_documents, 5000 if data else 800), {"kernel": "linear"}),
     ]
     _compare("SVMs on few rows, and with a linear kernel on text", side, peers, give_up)
+    compare_with_all("SVMs with the Gaussian kernel", workloads(data), give_up)
+
+
+def compare_with_all(title: str, workloads: list[Workload], give_up: float) -> None:
+    peers = {"scikit-learn": svm}
     if intelex := peer("sklearnex.svm"):
         peers["intelex"] = intelex
-    ratios = _compare("SVMs with the Gaussian kernel", _workloads(data), peers, give_up)
+    ratios = _compare(title, workloads, peers, give_up)
     for step, of in zip(["fit", "predict"], zip(*ratios, strict=True), strict=True):
         print(f"\n{step}: geometric mean {geometric_mean(of):.1f}x, least {min(of):.1f}x")
 
