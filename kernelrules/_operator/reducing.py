@@ -25,6 +25,8 @@ NEGLIGIBLE = 1e-18
 _FLOAT32_ERROR = 3e-5
 #: Laying dense rows out in float64 costs more than it saves on fewer queries than this.
 _FEWEST_QUERIES = 64
+#: A rough source has to take this share of the queries, or two passes cost more than it saves.
+_MOST_QUERIES = 0.75
 #: On fewer pairs, a sweep is over before a series could be planned.
 _FEWEST_PAIRS = 1 << 22
 #: Beyond these, a multiple of a width might overflow, or lose digits.
@@ -274,9 +276,9 @@ class Count:
             if good.all():
                 yield source, left, fixed, relative
                 return
-            if good.any():
+            if good.any() and (share == 1 or good.mean() >= _MOST_QUERIES):
                 yield source, left[good], fixed[good], relative[good]
-            left = left[~good]
+                left = left[~good]
         yield layout.exact, left, np.zeros(len(left)), np.zeros(len(left))
 
     def _sweep(

@@ -291,7 +291,8 @@ class BaseSVM(KernelParamsMixin, SavedModel):
         return solver, Frame(origin, nonempty.columns, explicit)
 
     def _bind(self, rows: Any, like: KernelOperator | None = None) -> KernelOperator:
-        return KernelOperator(self.kernel_, rows, bandwidth_of(self._gamma), like=like)
+        kernel = self._program.kernel if isinstance(self.kernel_, str) else self.kernel_
+        return KernelOperator(kernel, rows, bandwidth_of(self._gamma), like=like)
 
     def _label(self) -> str | None:
         return type(self).__name__ if self.verbose else None
