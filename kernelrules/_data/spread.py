@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from .moments import dense_moments
+from .nonempty import NonemptyColumns
 from .typing import Floats, Indices, Matrix
 from .validation import callers_level
 
@@ -42,7 +43,8 @@ def mean_and_variance(X: Matrix, weights: Floats) -> tuple[Floats, Floats]:
 
 def spread(X: Matrix, weights: Floats) -> Floats:
     """Each feature's weighted standard deviation."""
-    return np.sqrt(mean_and_variance(X, weights)[1])
+    nonempty = NonemptyColumns(X)
+    return nonempty.spread_out(np.sqrt(mean_and_variance(nonempty.narrow(X), weights)[1]))
 
 
 def warn_if_lopsided(estimator: Any, spreads: Floats, columns: Indices | None = None) -> None:

@@ -42,7 +42,8 @@ class KernelOperator:
     keeps rows of one of the ``groups`` together. An operator on the same rows, ``like`` this one,
     lends whatever it has prepared for the same widths. With ``nearest``, the nearest rows take the
     kernel's place, by its columns and its proportions. Unless ``tabulated``, a plugin's values
-    are its own to the last digit.
+    are its own to the last digit. Hashed rows lose their empty columns, unless a sum for each
+    feature needs ``all_columns``.
     """
 
     def __init__(
@@ -56,20 +57,26 @@ class KernelOperator:
         nearest: bool = False,
         tabulated: bool = True,
         metric: str = "euclidean",
+        all_columns: bool = False,
     ) -> None:
         self.program, self.rows, self.bandwidth = describe(kernel), rows, bandwidth
         self.n_rows, self._nearest, self._tabulated = count_rows(rows), nearest, tabulated
         program, distance = self.program, METRICS[metric]
+        if isinstance(bandwidth, np.ndarray) and bandwidth.strides == (0,):
+            bandwidth = float(bandwidth[0])  # One width, broadcast over however many columns.
         self.widths: Any = bandwidth * (1.0 if nearest else program.width)
         if program.is_stretched and self.n_rows:
             self.widths = self.widths * program.stretch(rows.shape[1])
         if program.pairing is Pairing.MEASURE:
             distance = Metric("similarity", program.facts.measure, program.facts.finish)
             self.widths = 1 / max(getattr(program.inner, "gamma", 1), _LEAST_GAMMA)
-        if like is not None and like.prepared.serves(distance, self.widths):
+        # A window may tell the offsets of two empty columns apart, but a distance cannot.
+        by_distance = program.pairing in (Pairing.DISTANCE, Pairing.MEASURE)
+        may_narrow = by_distance and not all_columns and getattr(rows, "format", None) == "csr"
+        if like is not None and like.prepared.serves(distance, self.widths, may_narrow):
             self.prepared: PreparedRows = like.prepared
         else:
-            self.prepared = PreparedRows(rows, distance, self.widths, groups)
+            self.prepared = PreparedRows(rows, distance, self.widths, groups, may_narrow)
 
     @cached_property
     def route(self) -> Route:

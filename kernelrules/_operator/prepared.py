@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from .._data.nonempty import NonemptyColumns
 from .._data.sparsity import are_binary, compressed
 from .._data.typing import Floats, Matrix
 from .._engine.pruning.index import Index
@@ -26,21 +27,30 @@ _ORDINARY_DOUBLINGS = 100
 
 
 class PreparedRows:
-    """Rows under a metric, at its ``widths``. `index` keeps each of the ``groups`` together."""
+    """Rows under a metric, at its ``widths``. `index` keeps each of the ``groups`` together.
+
+    If they ``may_narrow``, hashed rows lose their empty columns.
+    """
 
     def __init__(
-        self, rows: Matrix, metric: Metric, widths: float | Floats, groups: NDArray[np.int32] | None
+        self,
+        rows: Matrix,
+        metric: Metric,
+        widths: float | Floats,
+        groups: NDArray[np.int32] | None,
+        may_narrow: bool,
     ) -> None:
         self.rows, self.metric, self.widths, self._groups = rows, metric, widths, groups
+        self.may_narrow = may_narrow
         self._layouts: dict[tuple[bool, bool], Layout] = {}
         self._index: Index | None = None
         #: The last operator of the radial part of a sum, which has prepared these rows for itself.
         self.radial_part: Any = None
 
-    def serves(self, metric: Metric, widths: float | Floats) -> bool:
+    def serves(self, metric: Metric, widths: float | Floats, may_narrow: bool) -> bool:
         are_numbers = isinstance(widths, float) and isinstance(self.widths, float)
         same = widths == self.widths if are_numbers else np.array_equal(widths, self.widths)
-        return bool(same and metric == self.metric)
+        return bool(same and metric == self.metric and may_narrow == self.may_narrow)
 
     def index(self, X: Matrix | None, n_threads: int) -> tuple[Index, Matrix]:
         """The rows in the order of a sweep that skips, and the queries X in their form."""
@@ -75,6 +85,10 @@ class PreparedRows:
     def _suit_bits(self) -> bool:
         return bool(self.rows.shape[1] >= _FEWEST_BITS and self._density >= _BITS_DENSITY)
 
+    @property
+    def _may_be_bits(self) -> bool:
+        return self.metric.name in ("similarity", "jaccard") and self._suit_bits
+
     @cached_property
     def _counts_bits(self) -> bool:
         """On rows of 0 and 1, a similarity's measure is the count of the bits that differ."""
@@ -99,7 +113,13 @@ class PreparedRows:
             X = (X != 0).astype(np.float64)
         elif self.metric.finish == "ratio" and self._factor != 1:
             X = X * self._factor
-        return self.metric.mapped(compressed(X) if as_sparse else X, self.rows, are_queries)
+        X = self.metric.mapped(compressed(X) if as_sparse else X, self.rows, are_queries)
+        if not are_queries:
+            self._nonempty = NonemptyColumns(X, self.may_narrow and not self._may_be_bits)
+        if self._nonempty.columns is None:
+            return X
+        each = np.ndim(self.widths) and not self.metric.one_width
+        return self._nonempty.narrow(X, self.metric.measure, self.widths if each else None)
 
     def _form(self, bits: bool, as_sparse: bool) -> tuple[Matrix, Floats, Distance]:
         metric, first = self.metric, float(np.ravel(self.widths)[0])
@@ -107,4 +127,6 @@ class PreparedRows:
         distance = Distance("bits" if bits else metric.measure, metric.finish)
         if metric.one_width:
             return X, np.ones(X.shape[1]), distance._replace(width=first)
-        return X, np.broadcast_to(first if bits else self.widths, X.shape[1]), distance
+        widths: Any = first if bits else self.widths
+        widths = self._nonempty.narrow_widths(widths) if np.ndim(widths) else widths
+        return X, np.broadcast_to(widths, X.shape[1]), distance

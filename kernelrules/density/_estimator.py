@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags, check_random_state
 
 from .._data.memory_guard import check_fits_in_memory
+from .._data.nonempty import NonemptyColumns
 from .._data.options import KernelCheck
 from .._data.saving import SavedModel, public_in
 from .._data.sparsity import dense
@@ -202,11 +203,14 @@ class KernelDensity(KernelParamsMixin, SavedModel):
             isinstance(self.bandwidth, str) or np.ndim(self.bandwidth)
         )
         self.bandwidth_: Any = float(widths[0]) if single else widths
+        del widths
         if single and d > 1 and not metric.one_width and self._normalised.program.is_radial:
             few = slice(None, None, 1 + len(self._rows.weights) // _SPREAD_ROWS)
-            warn_if_lopsided(self, spread(self._rows.X[few], self._rows.weights[few]))
-        self._log_volume = self._normalised.log_volume(widths)
-        self._rows.prepare(sums.request(widths), n_threads)
+            nonempty = NonemptyColumns(some := self._rows.X[few])
+            spreads = spread(nonempty.narrow(some), self._rows.weights[few])
+            warn_if_lopsided(self, spreads, nonempty.columns)
+        self._log_volume = self._normalised.log_volume(self._widths)
+        self._rows.prepare(sums.request(self._widths), n_threads)
         return self
 
     def score_samples(self, X: ArrayLike) -> Floats:
@@ -257,7 +261,7 @@ class KernelDensity(KernelParamsMixin, SavedModel):
 
     @property
     def _widths(self) -> Floats:
-        return np.full(self.n_features_in_, self.bandwidth_)
+        return np.broadcast_to(self.bandwidth_, self.n_features_in_)
 
     def _label(self, work: str) -> str | None:
         return f"{type(self).__name__}: {work}" if self.verbose else None

@@ -74,11 +74,11 @@ class Normalised:
         """Of the integral at this bandwidth: what a sum of values is divided by."""
         widths = bandwidth * self.width
         log = self._measure(widths[0])[0] if self.metric == "haversine" else self._flat[0]
-        return log + float(np.log(widths).sum())
+        return log + float(np.log(widths, out=widths).sum())
 
     def require_integral(self) -> None:
         """Raise unless there is one. On a sphere that does not depend on the bandwidth."""
-        self.log_volume(np.ones(self.d))
+        self.log_volume(np.broadcast_to(1.0, self.d))
 
     @cached_property
     def _flat(self) -> tuple[float, float]:

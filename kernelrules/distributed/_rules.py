@@ -92,6 +92,7 @@ class _ClusterRule(DaskQueries):
         self._check_settings()  # type: ignore[attr-defined]
         self._rows = _ClusterRows(self._take_chunks(Chunks(self, X, y, sample_weight)))
         vars(self).pop("_training", None)
+        vars(self).pop("_nonempty", None)
         summary = self._rows.summary()
         METRICS[self.metric].check(np.array([summary.low, summary.high]))
 

@@ -2,7 +2,7 @@
 
 import warnings
 from numbers import Integral, Number
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils import Tags, check_random_state
@@ -48,6 +48,8 @@ class LandmarkEstimator(KernelParamsMixin, SavedModel):
     kernel_check: str
     n_jobs: int | None
     verbose: bool
+
+    _rebuilt: ClassVar[tuple[str, ...]] = ("_operator",)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -105,13 +107,14 @@ class LandmarkEstimator(KernelParamsMixin, SavedModel):
         else:
             program = describe(fitted_kernel(self, self.kernel_, self.landmarks_))
             units = program.window_units(self.n_features_in_)
-            self.sigma_, spreads = sigma_and_spreads(shards, units)
+            self.sigma_, spreads, columns = sigma_and_spreads(shards, units)
             if program.has_width:
-                warn_if_lopsided(self, spreads)
+                warn_if_lopsided(self, spreads, columns)
         if isinstance(self.kernel, str):
             self.kernel_ = landmark_kernel(self.kernel, self.sigma_)
         self.kernel_ = fitted_kernel(self, self.kernel_, self.landmarks_)
         announce(self, self.kernel_)
+        LandmarkEstimator._rebuild(self)
 
     def _warn_of_unused_sigma(self) -> None:
         if isinstance(self.kernel, Kernel) and describe(self.kernel).facts.takes == ("gamma",):
@@ -165,8 +168,14 @@ class LandmarkEstimator(KernelParamsMixin, SavedModel):
     def _bandwidth(self) -> float:
         return self.sigma_ * np.sqrt(2)
 
+    def _rebuild(self) -> None:
+        if hasattr(self, "landmarks_"):
+            self._operator = KernelOperator(self.kernel_, self.landmarks_, self._bandwidth)
+
     def _similarities(self) -> KernelOperator:
-        return KernelOperator(self.kernel_, self.landmarks_, self._bandwidth)
+        """The kernel as it is now, on the landmarks as they were packed for earlier queries."""
+        like = self._operator if self._operator.rows is self.landmarks_ else None
+        return KernelOperator(self.kernel_, self.landmarks_, self._bandwidth, like=like)
 
 
 def landmark_kernel(kernel: Any, sigma: float | None) -> Kernel:

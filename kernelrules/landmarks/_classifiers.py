@@ -271,6 +271,7 @@ class LandmarkSVC(_LandmarkClassifier):
         model.classes_ = np.arange(n_classes) if classes is None else np.array(classes)
         if model.classes_.shape != (n_classes,) or len(set(model.classes_)) != n_classes:
             raise ValueError(f"classes must hold {n_classes} different labels, got {classes!r}.")
+        model._rebuild()
         return model
 
 

@@ -10,12 +10,14 @@ import hashlib
 import pickle
 from collections import Counter
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from .._data.nonempty import NonemptyColumns
 from .._data.sparsity import stack_rows
 from .._data.spread import extent
 from .._data.typing import Floats, Indices, Mask
@@ -47,7 +49,7 @@ class Pool:
 
 def distinct_pools(shards: Shards) -> Shards:
     """Shards of `Rows` as shards of `Pool`."""
-    return shards.map(_pool, np.min(shards.collect(_lowest_values), axis=0))
+    return shards.map(_pool, reduce(np.minimum, shards.collect(_lowest_values)))
 
 
 def fewest_distinct(pools: Shards) -> int:
@@ -84,7 +86,10 @@ def fetch_rows(pools: Shards, codes: Codes) -> Any:
 
 
 def _lowest_values(rows: Rows) -> Floats:
-    return extent(rows.X)[0] if rows.X.ndim == 2 else np.zeros(1)
+    if rows.X.ndim == 1:
+        return np.zeros(1)
+    nonempty = NonemptyColumns(rows.X)
+    return nonempty.spread_out(extent(nonempty.narrow(rows.X))[0])
 
 
 def _pool(rows: Rows, origin: Floats) -> Pool:
@@ -135,20 +140,25 @@ def _codes(X: Any, origin: Floats) -> Codes:
     if X.ndim == 1:
         return np.frombuffer(b"".join(map(_digest, X)), "<u8")
     n_rows, n_features = X.shape
-    salts = _scramble(np.arange(1, n_features + 1, dtype=np.uint64))
-    zeros = _value_codes(np.zeros(n_features), origin, salts)
-    codes = np.empty(n_rows, np.uint64)
+    codes = np.zeros(n_rows, np.uint64)
+    for start in range(0, n_features if sparse.issparse(X) else 0, _BLOCK_VALUES):
+        columns = np.arange(start, min(start + _BLOCK_VALUES, n_features))
+        zeros = _value_codes(np.zeros(len(columns)), origin, columns).sum(keepdims=True)
+        codes[:1] += zeros
+    codes[1:] = codes[:1]
     step = 1 + _BLOCK_VALUES * n_rows // max(X.size, 1)
     for start in range(0, n_rows, step):
         checkpoint()
         block = X[start : start + step]
         if sparse.issparse(X):
             columns = block.indices
-            terms = _value_codes(block.data, origin[columns], salts[columns]) - zeros[columns]
+            terms = _value_codes(block.data, origin, columns)
+            terms -= _value_codes(np.zeros(len(columns)), origin, columns)
             running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(terms)])
-            codes[start : start + step] = np.diff(running[block.indptr]) + zeros.sum()
+            codes[start : start + step] += np.diff(running[block.indptr])
         else:
-            codes[start : start + step] = _value_codes(block, origin, salts).sum(axis=1)
+            terms = _value_codes(block, origin, np.arange(n_features))
+            codes[start : start + step] = terms.sum(axis=1)
     return codes
 
 
@@ -166,8 +176,9 @@ def _digest(item: Any) -> bytes:
     return hashlib.blake2b(content, digest_size=8).digest()
 
 
-def _value_codes(values: Floats, origin: Floats, salts: Codes) -> Codes:
+def _value_codes(values: Floats, origins: Floats, columns: Indices) -> Codes:
     """Values count from the origin where that is exact, so shifted data draws the same rows."""
+    origin, salts = origins[columns], _scramble(columns.astype(np.uint64) + np.uint64(1))
     shifted = values - origin + 0.0  # Adding zero turns -0.0 into 0.0.
     bits = np.where(
         shifted + origin == values, shifted.view(np.uint64), ~(values + 0.0).view(np.uint64)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._data.nonempty import NonemptyColumns
 from .._data.spread import extent, mean_and_variance
 from .._data.typing import Floats, Indices
 from .._data.validation import check_class_count, class_weights, encode_classes
@@ -46,19 +47,27 @@ def hold_rows(
     return Rows(X, weights, positions, classes, labels, n_threads, KEPT_BYTES)
 
 
-def sigma_and_spreads(shards: Shards, units: Floats | None = None) -> tuple[float, Floats]:
-    """The sigma of ``gamma="scale"``, and each feature's standard deviation.
+def sigma_and_spreads(
+    shards: Shards, units: Floats | None = None
+) -> tuple[float, Floats, Indices | None]:
+    """The sigma of ``gamma="scale"``, the features' standard deviations, and which, if not all.
 
     2σ² is the number of features times their joint variance. Features are measured in their
     ``units``, and those whose unit is infinite do not count.
     """
-    weights, means, variances = map(np.array, zip(*shards.collect(_moments), strict=True))
+    nonempty, *others = shards.collect(_nonempty)
+    if others or units is not None:
+        nonempty.columns = None
+    moments = shards.collect(_moments, nonempty)
+    weights, means, variances = map(np.array, zip(*moments, strict=True))
     shares, used = weights / weights.sum(), slice(None) if units is None else units < np.inf
     if units is not None:
         means, variances = means / units, variances / units / units
     offsets = means[:, used] - means[0, used][0]
-    offsets -= (shares @ offsets).mean()
-    total = (shares @ (variances[:, used] + offsets**2)).sum()
+    counts = np.ones(offsets.shape[1])
+    counts[-1] += nonempty.width - means.shape[1]  # That one stands for all the empty columns.
+    offsets -= ((shares @ offsets) * counts).sum() / counts.sum()
+    total = ((shares @ (variances[:, used] + offsets**2)) * counts).sum()
     if total < 2 * SIGMA_RANGE[0] ** 2 and (width := np.ptp(shards.collect(_ends))):
         raise ValueError(
             f"X varies too little for sigma='scale', which must be at least {SIGMA_RANGE[0]:g}: "
@@ -66,7 +75,7 @@ def sigma_and_spreads(shards: Shards, units: Floats | None = None) -> tuple[floa
         )
     means -= means[0]
     spreads = np.sqrt(shares @ (variances + (means - shares @ means) ** 2))
-    return float(np.sqrt((total or 1) / 2)), spreads
+    return float(np.sqrt((total or 1) / 2)), spreads, nonempty.columns
 
 
 def _ends(rows: Rows) -> tuple[float, float]:
@@ -74,8 +83,12 @@ def _ends(rows: Rows) -> tuple[float, float]:
     return lows.min(), highs.max()
 
 
-def _moments(rows: Rows) -> tuple[float, Floats, Floats]:
-    return float(rows.weights.sum()), *mean_and_variance(rows.X, rows.weights)
+def _nonempty(rows: Rows) -> NonemptyColumns:
+    return NonemptyColumns(rows.X)
+
+
+def _moments(rows: Rows, nonempty: NonemptyColumns) -> tuple[float, Floats, Floats]:
+    return float(rows.weights.sum()), *mean_and_variance(nonempty.narrow(rows.X), rows.weights)
 
 
 def weigh_classes(shards: Shards, class_weight: Any) -> tuple[NDArray[Any], Floats, Floats]:

@@ -72,7 +72,9 @@ class _Sample(NamedTuple):
 
 
 def _sample(rows: TargetRows) -> _Sample:
-    of_X, of_y = (_codes(values, np.zeros(values.shape[1:] or 1)) for values in (rows.X, rows.y))
+    of_X, of_y = (
+        _codes(values, np.broadcast_to(0.0, values.shape[1:] or 1)) for values in (rows.X, rows.y)
+    )
     return _Sample(rows.X, rows.y, rows.weights, _scramble(_scramble(of_X) + of_y)).lowest()
 
 
@@ -130,7 +132,7 @@ class LandmarkRidge(RidgeModel, PenalisedLandmarks):
     _kept: Any
 
     _exact = "KernelRidge"
-    _rebuilt = ("_errors",)
+    _rebuilt = ("_errors", "_operator")
 
     def __init__(
         self,
@@ -242,6 +244,7 @@ class LandmarkRidge(RidgeModel, PenalisedLandmarks):
         self._rebuild()
 
     def _rebuild(self) -> None:
+        LandmarkEstimator._rebuild(self)
         self._errors = {}
 
     @property

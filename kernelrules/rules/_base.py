@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.utils import Tags
 
+from .._data.nonempty import NonemptyColumns
 from .._data.options import EmptyWindow
 from .._data.saving import SavedModel
 from .._data.typing import Floats, Mask, Matrix
@@ -80,7 +81,9 @@ class KernelRule(KernelParamsMixin, SavedModel):
     _vote_unit: float | None = None
 
     _empty_policies: tuple[str, ...] = get_args(EmptyWindow)
-    _rebuilt = ("_rows",)
+    _rebuilt = ("_rows", "_nonempty")
+    #: The columns of ``_rows``, and of the queries and widths that they are asked with.
+    _nonempty = NonemptyColumns.given(None, 0)
     _rows: TrainingRows
 
     @cached_property
@@ -173,7 +176,14 @@ class KernelRule(KernelParamsMixin, SavedModel):
         self._rebuild()
 
     def _rebuild(self) -> None:
-        self._rows = TrainingSet(**self._training, n_classes=self._estimates.n_classes)
+        # Jaccard's distance counts a query's values, so they cannot be joined into one.
+        allowed = describe(self.kernel_).is_radial and self._metric != "jaccard"
+        self._hold(NonemptyColumns(self._training["X"], allowed))
+
+    def _hold(self, nonempty: NonemptyColumns) -> None:
+        training = {**self._training, "X": nonempty.narrow(self._training["X"])}
+        self._rows = TrainingSet(**training, n_classes=self._estimates.n_classes)
+        self._nonempty = nonempty
 
     def _choose_bandwidth(self, loss_unit: float = 1.0) -> None:
         """Set ``bandwidth_`` from ``_rows``, and ``loo_results_`` if there is a search."""
@@ -190,16 +200,18 @@ class KernelRule(KernelParamsMixin, SavedModel):
             spread = summary.spread
             if METRICS[self._metric].one_width:
                 sample = draw(self._rows, _PAIRED_ROWS, self._estimates.n_classes)[0].X
-                spread = np.full(d, METRICS[self._metric].spread(sample))
+                spread = np.full_like(spread, METRICS[self._metric].spread(sample))
             elif has_far_cells(summary):
                 sample, shares = draw(self._rows, _SPREAD_ROWS, self._estimates.n_classes)
                 spread = tame_spread(summary, sample.X, shares)[0]
-            self.bandwidth_ = check_bandwidth(spread * summary.count ** (-1 / (d + 4)), d)
+            widths = check_bandwidth(spread * summary.count ** (-1 / (d + 4)), len(spread))
+            self.bandwidth_ = self._nonempty.spread_out(widths)
         else:
             self._measurable_summary()
             with self._leaving_out(_HOLDOUT_ROWS[self.bandwidth], "leave-one-out") as loo:
                 each = self.bandwidth != "loo"
-                self.bandwidth_, self.loo_results_ = search(loo, self.kernel_, each)
+                widths, self.loo_results_ = search(loo, self.kernel_, each)
+                self.bandwidth_ = self._nonempty.spread_out(widths)
                 self.loo_results_["loss"] *= loss_unit
         if isinstance(self._rows, TrainingSet):
             self._rows.prepare(self._request(), n_threads)
@@ -230,8 +242,12 @@ class KernelRule(KernelParamsMixin, SavedModel):
     def _n_local_rows(self) -> int:
         return self._rows.X.shape[0] if isinstance(self._rows, TrainingSet) else 0
 
+    @property
+    def _widths(self) -> Floats:
+        return self._nonempty.narrow_widths(self.bandwidth_)
+
     def _request(self, **options: Any) -> Request:
-        return Request(self.kernel_, self.bandwidth_, metric=self._metric, **options)
+        return Request(self.kernel_, self._widths, metric=self._metric, **options)
 
     def _label(self, work: str) -> str | None:
         return f"{type(self).__name__}: {work}" if self.verbose else None
@@ -240,8 +256,10 @@ class KernelRule(KernelParamsMixin, SavedModel):
         check_fitted(self)
         self._check_settings()
         rows = validate_rows(self, X, reset=False)
-        METRICS[self._metric].check(rows)
-        return rows
+        metric = METRICS[self._metric]
+        metric.check(rows)
+        widths = None if metric.one_width else self.bandwidth_
+        return self._nonempty.narrow(rows, metric.measure, widths)
 
     @staticmethod
     def _rounds_within(atol: float) -> list[Round]:
@@ -341,7 +359,7 @@ class KernelRule(KernelParamsMixin, SavedModel):
     @property
     def _nearest_request(self) -> Request:
         """At the kernel's own width, for which the rows are arranged already."""
-        widths = self.bandwidth_ * describe(self.kernel_).width
+        widths = self._widths * describe(self.kernel_).width
         return Request(None, widths, metric=self._metric, like=self.kernel_)
 
     def _stand_in(self, queries: Matrix, n_threads: int) -> Floats:

@@ -1,6 +1,7 @@
 """Kernel regression: Nadaraya-Watson and local linear."""
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any, Literal, overload
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
 from .._data.calibration import check_level, residual_quantiles
+from .._data.nonempty import NonemptyColumns
 from .._data.options import EmptyWindow, KernelCheck, MetricName
 from .._data.saving import public_in
 from .._data.typing import Floats, Mask, Matrix
@@ -273,6 +275,10 @@ class KernelRuleRegressor(RegressorMixin, ExplainedRule):
         -------
         ndarray of shape (n_queries, n_features) or (n_queries, n_targets, n_features)
         """
+        if self._nonempty.columns is not None:  # A query has slopes in the empty columns too.
+            whole = copy(self)
+            whole._hold(NonemptyColumns.given(None, self.n_features_in_))
+            return whole.predict_gradient(X)
         queries = self._queries(X)
         self._rows_in_memory("predict_gradient")
         if self._metric != "euclidean":

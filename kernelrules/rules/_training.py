@@ -61,6 +61,7 @@ class TrainingSet:
             like=like,
             nearest=request.kernel is None,
             metric=request.metric,
+            all_columns=request.linear or request.loss_gradient is not None,
         )
         if like is None or arranged is None or like.prepared is not operator.prepared:
             self._last = like = arranged = None  # so that two indexes are never held at once

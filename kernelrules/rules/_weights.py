@@ -115,7 +115,7 @@ class ExplainedRule(KernelRule):
         summary = self._rows.summary()
         ranges = summary.high - summary.low
         program = describe(self.kernel_)
-        diameter = 2 * self.bandwidth_ * program.natural_width(len(ranges))
+        diameter = 2 * self._widths * program.natural_width(len(ranges))
         diameter = np.minimum(diameter * program.stretch(len(ranges)), LARGEST_VALUE)
         if (metric := METRICS[self._metric]).one_width and metric.finish != "arc":
             ranges = np.where(ranges > 0, metric.diameter or 0, 0)
@@ -126,7 +126,7 @@ class ExplainedRule(KernelRule):
             1 - len(squares) / X.shape[0],
             neighbours,
             neighbours / int(self._voting.sum()),
-            spans,
+            self._nonempty.spread_out(spans),
             float(np.exp(np.log(varying).mean())) if len(varying) else 1.0,
             len(varying),
         )

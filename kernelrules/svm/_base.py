@@ -12,6 +12,7 @@ from sklearn import get_config
 from sklearn.utils import Tags
 
 from .._data.containers import by_rows
+from .._data.nonempty import NonemptyColumns
 from .._data.saving import SavedModel
 from .._data.sparsity import compressed, dense
 from .._data.typing import Floats, Indices, Matrix
@@ -40,7 +41,6 @@ from ..kernels._program import Program, describe
 from ..registry import KernelParamsMixin, is_function, resolve_kernel
 from ._explicit import ExplicitModel, expansion_of
 from ._function import read_if_needed_whole, whole_matrix
-from ._nonempty import NonemptyColumns
 from ._scale import Scale
 from ._training import LARGEST_COEFFICIENT, Outcome, cache_info, warn_if_unfinished
 

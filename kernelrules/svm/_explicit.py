@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from .._data.nonempty import NonemptyColumns
 from .._data.typing import Floats, Indices, Matrix
 from .._parallel.threads import checkpoint, single_threaded_blas
 from .._solvers.dual.monomials import Expansion, Monomials
 from ..kernels._program import Program
-from ._nonempty import NonemptyColumns
 
 #: Features are made for this many values at a time.
 _TILE_VALUES = 1 << 18

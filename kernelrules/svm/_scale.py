@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .._data.nonempty import NonemptyColumns
 from .._data.sparsity import take_columns
 from .._data.spread import mean_and_variance, spread, warn_if_lopsided
 from .._data.typing import Floats
 from ..kernels._base import Kernel
 from ..kernels._program import describe
-from ._nonempty import NonemptyColumns
 
 #: Values that are enough to compare the features' spreads.
 _SAMPLE_VALUES, _FEWEST_ROWS = 1 << 17, 256

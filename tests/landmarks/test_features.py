@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,7 +8,7 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 from sklearn.datasets import make_blobs
 
-from kernelrules import LandmarkFeatures, PairwiseKernel, list_kernels
+from kernelrules import LandmarkFeatures, LandmarkRidge, LandmarkSVC, PairwiseKernel, list_kernels
 from kernelrules._parallel.shards import LocalShards
 from kernelrules.landmarks._drawing import distinct_pools, draw_codes, every_code, fetch_rows
 from kernelrules.landmarks._rows import hold_rows, sigma_and_spreads
@@ -80,7 +82,7 @@ def test_shards_draw_what_the_whole_would(seed):
         LocalShards([hold_rows(X[rows], None, weights[rows], rows, 1) for rows in split])
         for split in ([np.arange(400)], [np.flatnonzero(owner == k) for k in range(5)])
     )
-    sigma, spreads = sigma_and_spreads(parts)
+    sigma, spreads, _ = sigma_and_spreads(parts)
     assert sigma == pytest.approx(sigma_and_spreads(whole)[0])
     assert spreads == pytest.approx(X.repeat(weights.astype(int), axis=0).std(axis=0))
     whole, parts = distinct_pools(whole), distinct_pools(parts)
@@ -140,3 +142,17 @@ def test_equal_objects_are_one_landmark():
     rows += [word, np.str_(word), (0, 8), (8, 0)]
     found = LandmarkFeatures(landmarks="all", kernel=Never()).fit(rows).landmarks_
     assert found.tolist() == [*rows[::2], (8, 0)]
+
+
+@pytest.mark.parametrize("cls", [LandmarkFeatures, LandmarkSVC, LandmarkRidge])
+def test_landmarks_are_packed_once_for_each_fit(rng, cls):
+    X, y = rng.normal(size=(40, 3)), np.arange(40) % 2
+    model = cls(landmarks=5, random_state=0).fit(X, y)
+    method = "transform" if cls is LandmarkFeatures else "predict"
+    size = len(pickle.dumps(model))
+    getattr(model, method)(X[:1])
+    assert model._similarities().prepared._layouts
+    assert len(pickle.dumps(model)) == size
+    expected = getattr(cls(landmarks=5, random_state=0).fit(2 * X + 1, y), method)(X)
+    for refitted in model.fit(2 * X + 1, y), pickle.loads(pickle.dumps(model)):
+        np.testing.assert_array_equal(getattr(refitted, method)(X), expected)
