@@ -77,8 +77,8 @@ class _Tiles(Features):
         super().__init__(len(last), width + last.shape[1], n_threads)
         self._make, self._last = make, last
 
-    def take(self, rows: Indices | slice) -> Floats:
-        return np.hstack([self._make(rows), self._last[rows]])
+    def take(self, rows: Indices | slice, dtype: type = np.float64) -> Floats:
+        return np.hstack([self._make(rows), self._last[rows]], dtype=dtype)
 
     def sweep(self, coef: Floats, respond: Response) -> Floats:
         def tile_sum(rows: slice) -> Floats:

@@ -175,7 +175,9 @@ def _solve(bends: list[Bend], downhill: Floats, penalised: Floats) -> Floats:
     """Newton's step, from a system the size of the coefficients or of the bent rows."""
     n_bent = sum(len(bend.matrix) for bend in bends)
     if n_bent >= len(downhill):
-        gram = sum(bend.matrix if bend.is_gram else bend.matrix.T @ bend.matrix for bend in bends)
+        gram: Any = sum(
+            bend.matrix if bend.is_gram else bend.matrix.T @ bend.matrix for bend in bends
+        )
         return Curvature(gram, penalised).solve(downhill)
     if not n_bent:
         # Nothing holds the intercept, so the search along the step finds how far it can go.

@@ -82,7 +82,7 @@ def measure(
         return (signs[:, part] * shares[:, part] * upper[part]).T
 
     pulls = features.sweep(coef.T, respond).T
-    bends = np.zeros(shares.shape, np.float32)
+    bends: Any = np.zeros(shares.shape, np.float32)
     return Margins(features, upper, signs, margins, shares, shares, bends, pulls, margins)
 
 

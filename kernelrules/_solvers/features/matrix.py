@@ -130,7 +130,7 @@ def cast(values: Floats, dtype: type) -> Floats:
     """In float32, without the tiny values whose products are subnormal, and so very slow."""
     if dtype is np.float64:
         return values
-    rounded = values.astype(np.float32)
+    rounded: Floats = values.astype(dtype)
     rounded += 1e-15
     return rounded
 
