@@ -16,11 +16,14 @@ from .._data.typing import Floats, Indices, Matrix
 from .._engine.gram.cache import GramCache, slot_bytes
 from .._engine.gram.matrix import Gram
 from .._engine.gram.readers import CallReader, LookupReader, TileReader
+from .._engine.gram.series import FEWEST_ROWS, Series
+from .._engine.series.transform import MOST_FEATURES
 from .._engine.tiles.layout import Layout
 from .._engine.tiles.packed_rows import PackedRows
 from .._engine.tiles.profile import Profile
 from .._engine.tiles.row_view import RowView
 from ..kernels._base import count_rows
+from .gaussians import gaussians
 from .rounding import Bounds
 from .routes import Route
 
@@ -132,7 +135,24 @@ def of_distances(route: Route, layout: Layout, cache_size: float, n_threads: int
         )
 
     cost = _cost(sources[-1], profiles[-1], measure)
-    return Gram(cache, make_reader, cost, height=height, errors=errors, rounding=rounding)
+    gram = Gram(cache, make_reader, cost, height=height, errors=errors, rounding=rounding)
+    gram.series = _series(route, layout)
+    return gram
+
+
+def _series(route: Route, layout: Layout) -> Series | None:
+    view, seen = layout.view, np.isfinite(layout.bandwidth)
+    if view.n < FEWEST_ROWS or view.is_sparse or not layout.is_euclidean:
+        return None
+    if not (0 < seen.sum() <= MOST_FEATURES and (terms := gaussians(route.program))):
+        return None
+    return Series(
+        view.matrix if seen.all() else np.ascontiguousarray(view.matrix[:, seen]),
+        [
+            (width * layout.bandwidth[seen], height * route.program.height)
+            for width, height in terms
+        ],
+    )
 
 
 def _is_accurate(bounds: Bounds, source: PackedRows) -> bool:

@@ -1,7 +1,8 @@
 """The cross-validated choice of a classifier."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from ..kernels._names import KernelOrMatrix
 from ._base import Frame, check_C
 from ._classifiers import SVC
 from ._docs import with_shared_docs
+from ._held_out import sides
 from ._pairs import Classes, PairTable
 from ._search import GridSearch, Path, Rows, read_grid, rising, warm_start
 from ._training import bounds
@@ -33,6 +35,14 @@ class _Fold(NamedTuple):
     class_weight: Floats
     #: Within the training part, if the scorer may ask for probabilities.
     folds: Indices | None
+
+
+class _Point(NamedTuple):
+    """A point of the grid. Its model is made only if the solver cannot classify a test row."""
+
+    make: Callable[[], Any]
+    #: The classes of some rows, or -1 for those in doubt. None if there are more than two.
+    sides: Callable[[Indices], Indices] | None
 
 
 @public_in("kernelrules")
@@ -140,25 +150,40 @@ class SVCCV(GridSearch, VotingSVM):
 
     def _path(self, rows: Rows, folds: list[Any], solver: Solver, frame: Frame, raw: bool) -> Path:
         classes = Classes(solver, rows.targets, rows.kept, raw)
+        binary, targets = len(self.classes_) == 2, 1.0 - 2 * rows.targets[classes.rows]
 
         def along_C(solver: Solver, gamma: float, f: int) -> Iterator[Any]:
             fold = folds[f]
             starts: dict[range, list[Floats]] = {}
             for c, C, growth in rising(self.Cs_):
                 table = PairTable(classes, fold.weights, fold.class_weighted, fold.folds)
-                model = self._model(solver, gamma, C=C)
-                model.classes_ = self.classes_[table.present]
-                model.class_weight_ = fold.class_weight[table.present]
+                limits = bounds(C, table.class_weighted)
                 for batch in table.batches():
-                    ends = model._fit_batch(solver, table, batch, starts.get(batch, ()))
+                    ends = table.solve(solver, batch, limits, 0.0, starts.get(batch, ()))
                     starts[batch] = [warm_start(end, abs(end.beta).sum(), growth) for end in ends]
-                model._set_table(rows.X, table, frame)
-                yield (c,), model, table.outcomes
+                make = partial(model_at, solver, gamma, C, fold, table)
+                known = partial(sides, solver, classes.rows, targets, ends[0]) if binary else None
+                point = _Point(make, known) if self.scoring is None else make()
+                yield (c,), point, table.outcomes
+
+        def model_at(solver: Solver, gamma: float, C: float, fold: _Fold, table: PairTable) -> Any:
+            model = self._model(solver, gamma, C=C)
+            model.classes_ = self.classes_[table.present]
+            model.class_weight_ = fold.class_weight[table.present]
+            model._set_table(rows.X, table, frame)
+            return model
 
         return along_C
 
-    def _default_score(self, model: Any, X: Any, y: NDArray[Any], weights: Floats | None) -> float:
-        return float(np.average(model.classes_[model._winners(X)] == y, weights=weights))
+    def _default_score(
+        self, model: Any, X: Any, test: Indices, y: NDArray[Any], weights: Floats | None
+    ) -> float:
+        winners = model.sides(test) if model.sides else np.full(len(test), -1)
+        predicted = self.classes_[winners]
+        if len(unsure := np.flatnonzero(winners < 0)):
+            machine = model.make()
+            predicted[unsure] = machine.classes_[machine._winners(X[test[unsure]])]
+        return float(np.average(predicted == y, weights=weights))
 
     def _refit(self, rows: Rows) -> None:
         labels = rows.targets

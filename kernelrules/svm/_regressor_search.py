@@ -9,7 +9,7 @@ from sklearn.metrics import r2_score
 from .._data.options import KernelCheck
 from .._data.saving import public_in
 from .._data.spread import spread
-from .._data.typing import Floats
+from .._data.typing import Floats, Indices
 from .._data.validation import check_number
 from .._engine.gram.matrix import Columns
 from .._solvers.dual.problem import DualProblem
@@ -135,8 +135,10 @@ class SVRCV(GridSearch, Regressor):
 
         return along_C
 
-    def _default_score(self, model: Any, X: Any, y: NDArray[Any], weights: Floats | None) -> float:
-        return float(r2_score(y, model._values(X), sample_weight=weights))
+    def _default_score(
+        self, model: Any, X: Any, test: Indices, y: NDArray[Any], weights: Floats | None
+    ) -> float:
+        return float(r2_score(y, model._values(X[test]), sample_weight=weights))
 
     def _refit(self, rows: Rows) -> None:
         self._fit_with_kernel(rows.X, rows.y, rows.kept)

@@ -23,6 +23,7 @@ from .._data.typing import Floats, Indices
 from .._data.validation import all_or_nothing, callers_level, check_number
 from .._solvers.dual.problem import Solution
 from .._solvers.dual.solver import Solver
+from .._solvers.dual.trail import Trail
 from ..kernels import Kernel
 from ._base import BaseSVM, Frame
 from ._scale import Scale
@@ -139,7 +140,10 @@ class GridSearch(BaseSVM):
         """For one Gram matrix, which with ``raw`` serves several gammas."""
         raise NotImplementedError
 
-    def _default_score(self, model: Any, X: Any, y: NDArray[Any], weights: Floats | None) -> float:
+    def _default_score(
+        self, model: Any, X: Any, test: Indices, y: NDArray[Any], weights: Floats | None
+    ) -> float:
+        """On the ``test`` rows of X, which have these targets and weights."""
         raise NotImplementedError
 
     def _refit(self, rows: Rows) -> None:
@@ -279,7 +283,7 @@ class GridSearch(BaseSVM):
             part = None if weights is None else weights[test]
             if scorer is not None:
                 return _call_scorer(scorer, model, _safe_indexing(X, test), y[test], part)
-            return self._default_score(model, X[test], y[test], part)
+            return self._default_score(model, X, test, y[test], part)
 
         return score
 
@@ -299,7 +303,8 @@ class GridSearch(BaseSVM):
             def follow(task: int, solver: Solver) -> None:
                 g, f = batch[task // len(folds)], task % len(folds)
                 gamma = float(self.gammas_[g])
-                solver = replace(solver, factor=gamma / self._gamma if len(batch) > 1 else 1.0)
+                factor = gamma / self._gamma if len(batch) > 1 else 1.0
+                solver = replace(solver, factor=factor, trail=Trail())
                 for place, model, ends in path(solver, gamma, f):
                     scores[(*place, g, f)] = score(model, f)
                     outcomes.append(max(ends, key=lambda end: end.status != "optimal"))

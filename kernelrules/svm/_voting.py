@@ -1,7 +1,7 @@
 """What a classifier made of one-against-one machines does: fit its pairs, and count their votes."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -21,8 +21,6 @@ from .._data.validation import (
     encode_classes,
 )
 from .._parallel.threads import progress_bar, single_threaded_blas, thread_count, threads_for
-from .._solvers.dual.problem import Solution
-from .._solvers.dual.solver import Solver
 from ..kernels._base import count_rows
 from ._ballot import count, sure_winners
 from ._base import BaseSVM, Frame, check_flag
@@ -182,12 +180,6 @@ class VotingSVM(ClassifierMixin, BaseSVM):
         folds = np.full(len(labels), -1, np.intp)
         folds[rows[np.argsort(labels[rows], kind="stable")]] = np.arange(len(rows)) % _FOLDS
         return folds
-
-    def _fit_batch(
-        self, solver: Solver, table: PairTable, batch: range, starts: Sequence[Floats] = ()
-    ) -> list[Solution]:
-        """Solve for some pairs, from near the given ``starts``, and enter them in the table."""
-        return table.solve(solver, batch, *self._limits(table.class_weighted), starts)
 
     def _set_table(self, X: Any, table: PairTable, frame: Frame) -> None:
         self._set_expansion(X, *table.expansion(), frame)

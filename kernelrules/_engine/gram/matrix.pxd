@@ -25,6 +25,7 @@ cdef class Gram:
     cdef readonly const double[::1] errors
     cdef readonly RowView linear
     cdef public Gram term
+    cdef public object series
     cdef int64_t n_made
     cdef object make_reader
     cdef list readers, idle

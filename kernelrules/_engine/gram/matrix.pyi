@@ -4,6 +4,7 @@ from ..._data.typing import Floats, Indices
 from ..tiles.row_view import RowView
 from .cache import GramCache
 from .readers import Reader
+from .series import Series
 
 class Columns:
     indices: Indices
@@ -20,6 +21,8 @@ class Gram:
     misses: int
     peak_bytes: int
     term: Gram | None
+    series: Series | None
+    errors: Floats
     def __init__(
         self,
         cache: GramCache,
@@ -37,3 +40,7 @@ class Gram:
     def columns(
         self, indices: Indices, float32: bool, kept: bool = ..., raw: bool = ...
     ) -> Columns: ...
+
+class GramView:
+    def __init__(self, gram: Gram, factor: float, n_threads: int) -> None: ...
+    def sums(self, columns: Columns, rows: Indices, weights: Floats) -> Floats: ...

@@ -74,7 +74,8 @@ cdef class Gram:
     ``linear`` holds the rows when the values are their dot products. Unless ``threaded``, values
     are only ever asked for by the calling thread. ``n_made`` values were computed in advance.
 
-    A linear ``term`` may be added to the matrix. Its sums cost no pass over pairs of rows.
+    A linear ``term`` may be added to the matrix. Its sums cost no pass over pairs of rows. Nor do
+    those of a matrix that has a ``series``.
     """
 
     def __init__(
@@ -163,6 +164,19 @@ cdef class GramView:
             self.direction = np.empty(gram.linear.d)
         if gram.term is not None:
             self.term, self.spare = GramView(gram.term, 1, 1), np.empty(0)
+
+    def sums(self, Columns columns, const Py_ssize_t[::1] rows, const double[::1] weights):
+        """weights @ K[rows, columns], in the columns' precision."""
+        cdef double[::1] sums = np.zeros(columns.n)
+        if not rows.shape[0]:
+            return sums.base
+        self.use(columns.float32)
+        try:
+            with nogil:
+                self.add(columns, &rows[0], &weights[0], rows.shape[0], &sums[0])
+        finally:
+            self.release()
+        return sums.base
 
     cdef use(self, bint float32):
         """Work in this precision, until `release` or the next call."""

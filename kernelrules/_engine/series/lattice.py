@@ -41,7 +41,7 @@ class Lattice:
     A cell has ``size`` nodes each way, and its points also take a ``halo`` of nodes on each side.
     """
 
-    def __init__(self, widths: Floats, error: float, stretch: int = 1) -> None:
+    def __init__(self, widths: Floats, error: float, stretch: float = 1) -> None:
         self.d = d = len(widths)
         step = np.pi / 2 / np.sqrt(np.log(8 * d / error))
         reach = stretch * np.sqrt(np.log(4 * d / (error * _THINNEST)) / 2)

@@ -13,6 +13,8 @@ from .primal import ExplicitKernel, PrimalSolver
 from .problem import DualProblem, Solution, bulk_range
 from .small import solve_small
 from .stalled import EPSILON, salvage, score_errors
+from .sweeps import Sweeps
+from .trail import Trail
 from .working_set import DualSolver
 
 # Work is the solver's estimate of its time, in nanoseconds. It never reads a clock.
@@ -59,6 +61,8 @@ class Solver:
     explicit: ExplicitKernel | None = None
     #: Is told the violation now and then.
     show: Callable[[float], object] | None = None
+    #: For a path of problems, of which each starts near the one before.
+    trail: Trail | None = None
 
     def is_small(self, n_variables: int) -> bool:
         """Whether such a problem is best solved as one block, in float64."""
@@ -205,6 +209,8 @@ class Solver:
         return salvage(problem, fresh._replace(violation=worst), errors)
 
     def _in_working_sets(self, problem: DualProblem, goal: float) -> Solution:
+        if Sweeps.may_pay(self.gram, problem):
+            return self._after_sweeps(problem, goal)
         work = np.inf if self.explicit is None else self.explicit.work(len(problem.target))
         if work == np.inf:
             return self._run_until_stalled(problem, goal)
@@ -214,6 +220,23 @@ class Solver:
             if solution.status == "stalled"
             else solution
         )
+
+    def _after_sweeps(self, problem: DualProblem, goal: float) -> Solution:
+        """Where the start's scores are known, only what moves from there is ever summed again."""
+        sweeps = Sweeps(self.gram, problem, self._start, self.factor, self.n_threads)
+        beta, steps, score, error = sweeps.run(goal, self.max_iter)
+        if score is None:
+            return self._resume(problem, beta, steps, goal, Solver._run_until_stalled)
+        low, high, still = problem.low - beta, problem.high - beta, np.zeros(len(beta))
+        moves = problem._replace(target=score, low=low, high=high, start=still)
+        end = self._resume(moves, still, steps, goal - 2 * error, Solver._run_until_stalled)
+        beta = np.select(
+            [end.beta == low, end.beta == high],
+            [problem.low, problem.high],
+            np.clip(beta + end.beta, problem.low, problem.high),
+        )
+        gap = problem.gap(beta, end.score, end.levels)
+        return end._replace(beta=beta, gap=gap, violation=end.violation + 2 * error, goal=goal)
 
     def _for_a_while(self, problem: DualProblem, goal: float, work: float) -> Solution:
         solver = self._start(problem)
@@ -270,9 +293,14 @@ class Solver:
         solver = self._start(problem)
         work = _ROUND + 5 * self.gram.cost * len(problem.columns.indices) ** 2
         lowest, idle = np.full(2, np.inf), 0
+        trail = self.trail if problem.columns.float32 else None
+        if trail and (known := trail.recall(problem)):
+            solver.assume(*known)
         while True:
             status = solver.run(goal, self.max_iter, solver.work + work)
             solution = self._solution(solver, status, goal)
+            if trail and status == "optimal" and solver.rough_score is not None:
+                trail.keep(problem, solution.beta, solver.rough_score)
             if status != "paused" or solution.status == "max_iter":
                 return solution
             reached = np.array([solution.violation, solution.gap])

@@ -64,7 +64,7 @@ cdef class DualSolver:
     cdef Subproblem top
     cdef const double[::1] target
     cdef object report
-    cdef bint shrinking, stalled, scored
+    cdef bint shrinking, stalled, scored, assumed
     cdef BlockSolver solve_block
     cdef Block block
     cdef list memory, block_memory
@@ -81,6 +81,7 @@ cdef class DualSolver:
     # What the scores' rounding follows from: Σβ², Σ(changes)², and the largest K[i, i] in play.
     cdef double mass, travel, height
     cdef double signal  # the largest target, if there is any
+    cdef readonly object rough_score  # from float32 values alone, after a run that ended in float64
     cdef readonly int64_t steps
     cdef readonly double work, violation
 
@@ -121,8 +122,11 @@ cdef class DualSolver:
         self.view.use(float32)
         try:
             with nogil:
-                if not self.scored:
+                if self.assumed:
+                    self.catch_up(self.top)
+                elif not self.scored:
                     self.score_afresh(self.top, NULL)
+                self.assumed = False
                 if float32:
                     self.violation = self.optimise(self.top, inside(tol))
                 else:
@@ -139,6 +143,27 @@ cdef class DualSolver:
         if self.violation < tol and not float32:
             return "optimal"
         return "paused" if self.paused() else "stalled"
+
+    def assume(self, const double[::1] beta, const double[::1] score):
+        """Take the first scores from those of another ``beta``, in the columns' precision."""
+        cdef Subproblem top = self.top
+        cdef Py_ssize_t v
+        for v in range(top.n):
+            top.score[v] = score[v]
+            top.change[top.column_of(v)] += top.beta[v] - beta[v]
+        self.assumed = True
+
+    def run_roughly(self, double goal, int64_t max_steps, double max_work):
+        """`run` from assumed scores, in the columns' precision alone."""
+        self.max_steps, self.max_work = max_steps if max_steps >= 0 else INT64_MAX, max_work
+        self.view.use(self.top.columns.float32)
+        try:
+            with nogil:
+                self.catch_up(self.top)
+                self.violation = self.optimise(self.top, goal)
+                self.view.forget(self.top.columns)
+        finally:
+            self.view.release()
 
     def summary(self):
         """The two groups' multipliers, and the duality gap relative to the objective."""
@@ -171,6 +196,7 @@ cdef class DualSolver:
                 self.catch_up(top)
             if self.stalled or self.paused() or top.is_certified(part, errors):
                 break
+        self.rough_score = self.score
         for k in range(part.n):
             top.score[top.members[k]] = part.score[k]
 
@@ -213,16 +239,23 @@ cdef class DualSolver:
                 break
         return 0
 
-    cdef double optimise(self, Subproblem sub, double goal) except? -1 nogil:
-        """Step until the violation is under ``goal``, or cannot be brought there. Returns it."""
+    cdef double optimise(
+        self, Subproblem sub, double goal, double enough=0, double return_cost=0
+    ) except? -1 nogil:
+        """Step until the violation is under ``goal``, or cannot be brought there. Returns it.
+
+        Under ``enough`` will do, once the work is worth a ``return_cost`` for each free variable.
+        """
         cdef Extremes ends
-        cdef double aim, entered = self.work
+        cdef double aim, entered = self.work, begun = self.work
         cdef Py_ssize_t size, count
         self.n_working = 0
         while True:
             ends = sub.extremes()
             aim = max(goal, self.noise(sub), last_digits(&ends))
             if not aim <= ends.violation < INFINITY or self.stalled or self.paused():
+                return ends.violation
+            if ends.violation < enough and self.work - begun >= return_cost * ends.n_free:
                 return ends.violation
             # Multipliers grow without end under a hard margin that does not exist.
             if 0 < self.signal < DBL_EPSILON * self.height * sqrt(max(self.mass, 0.0)) > goal:
@@ -236,7 +269,7 @@ cdef class DualSolver:
             if self.shrinking and size < sub.n:
                 count = self.shrunk(sub, &ends, ends.n_free + size, self.work - entered)
                 if count:
-                    self.descend(sub, count, max(aim, SUBPROBLEM_FALL * ends.violation))
+                    self.descend(sub, count, aim, SUBPROBLEM_FALL * ends.violation)
                     entered = self.work
                     continue
             self.choose(sub, size)
@@ -264,8 +297,10 @@ cdef class DualSolver:
         cdef double rounding = self.view.gram.rounding if sub.columns.float32 else DBL_EPSILON
         return rounding * self.height * sqrt(max(self.mass, 0.0))
 
-    cdef int descend(self, Subproblem sub, Py_ssize_t count, double goal) except -1 with gil:
-        """Optimise the level's members alone."""
+    cdef int descend(
+        self, Subproblem sub, Py_ssize_t count, double goal, double enough
+    ) except -1 with gil:
+        """Optimise the level's members alone, until they have cost as much as the return will."""
         cdef Columns columns = self.view.gram.columns(
             sub.member_rows(count), sub.columns.float32
         )
@@ -273,7 +308,7 @@ cdef class DualSolver:
         cdef int64_t before = self.steps
         with nogil:
             self.work += count * 100 * self.view.reader.cost
-            self.optimise(part, goal)
+            self.optimise(part, goal, enough, self.view.row_cost(sub.columns, count))
             self.view.forget(columns)
             sub.take_back(part)
             self.catch_up(sub)
@@ -310,6 +345,19 @@ cdef class DualSolver:
             sub.marks[self.working[k]] = False
         self.n_working = n
 
+    cdef const Py_ssize_t* in_order(self, Subproblem sub) noexcept nogil:
+        """The working set, sorted if its block is cut from kept rows: memory streams that way."""
+        cdef Py_ssize_t k, v, n = 0
+        if not sub.columns.whole_rows:
+            return self.working
+        for k in range(self.n_working):
+            sub.marks[self.working[k]] = True
+        for v in range(sub.n):
+            self.moved_rows[n] = v
+            n += sub.marks[v]
+            sub.marks[v] = False
+        return self.moved_rows
+
     cdef int step(self, Subproblem sub, double tol) except -1 nogil:
         """Solve for the working set, and update the scores."""
         cdef Block* block = &self.block
@@ -320,10 +368,11 @@ cdef class DualSolver:
             with gil:
                 self.block_memory = []
                 make_room(block, self.capacity, self.block_memory)
+        cdef const Py_ssize_t* chosen = self.in_order(sub)
         for group in range(2):
             block.split = n
             for k in range(self.n_working):
-                v = self.working[k]
+                v = chosen[k]
                 if (v >= sub.split) == group:
                     self.variables[n], self.places[n] = v, sub.column_of(v)
                     self.rows[n] = sub.columns.rows[self.places[n]]
