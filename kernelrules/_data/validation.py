@@ -94,6 +94,9 @@ def validate_rows(estimator: Any, X: Any, *, reset: bool) -> Matrix:
         refuse_disguised(X, "X")
         X = in_scipy_form(X, "X")
         rows = validate_data(estimator, X, reset=reset, ensure_all_finite=False, **_ROW_FORMAT)
+    elif reset and not is_pandas_frame(X):
+        estimator.n_features_in_ = rows.shape[1]
+        vars(estimator).pop("feature_names_in_", None)
     elif reset or not _has_features_of(estimator, X, rows.shape[1]):
         validate_data(estimator, X, reset=reset, skip_check_array=True)
     return _tidy(rows, "X")

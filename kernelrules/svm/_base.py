@@ -48,6 +48,8 @@ from ._training import LARGEST_COEFFICIENT, Outcome, cache_info, warn_if_unfinis
 _LEAST_GAMMA = 1e-300
 #: Rows of a precomputed matrix that are copied at a time.
 _PRECOMPUTED_ROWS = 1024
+#: A profile gives this many values in a tenth of the time that it takes to make its table.
+_UNTABULATED_VALUES = 1 << 16
 _SPARSE_PRECOMPUTED = "Sparse precomputed kernels are not supported: pass X.toarray()."
 _TOO_LARGE = (
     f"The dual coefficients are too large: the limit is {LARGEST_COEFFICIENT:g}. Scale the "
@@ -271,7 +273,7 @@ class BaseSVM(KernelParamsMixin, SavedModel):
         if program.has_width:
             scale.seen_by(program.kernel).warn_if_lopsided(self)
 
-    def _solver(self, X: Any, weights: Floats) -> tuple[Solver, Frame]:
+    def _solver(self, X: Any, weights: Floats, searching: bool = False) -> tuple[Solver, Frame]:
         """A solver on the training rows' Gram matrix, and how it sees those rows."""
         program, n_threads = self._program, thread_count(self.n_jobs)
         nonempty = NonemptyColumns(X, program.sees_only_geometry)
@@ -284,15 +286,22 @@ class BaseSVM(KernelParamsMixin, SavedModel):
         if isinstance(self.kernel_, str):
             gram = given(X, self.cache_size)
         else:
-            gram = self._bind(X).gram(self.cache_size, n_threads)
+            gram = self._bind(X, n_queries=np.inf if searching else 0).gram(
+                self.cache_size, n_threads
+            )
         solver = Solver(
             gram, self.tol, self.max_iter, bool(self.shrinking), n_threads, explicit=explicit
         )
         return solver, Frame(origin, nonempty.columns, explicit)
 
-    def _bind(self, rows: Any, like: KernelOperator | None = None) -> KernelOperator:
+    def _bind(
+        self, rows: Any, like: KernelOperator | None = None, n_queries: float = np.inf
+    ) -> KernelOperator:
+        """A plugin gets no table for a small fit, or for a few queries of such a fit."""
         kernel = self._program.kernel if isinstance(self.kernel_, str) else self.kernel_
-        return KernelOperator(kernel, rows, bandwidth_of(self._gamma), like=like)
+        n = self.shape_fit_[0]
+        pays = n * max(n, n_queries) > _UNTABULATED_VALUES
+        return KernelOperator(kernel, rows, bandwidth_of(self._gamma), like=like, tabulated=pays)
 
     def _label(self) -> str | None:
         return type(self).__name__ if self.verbose else None
@@ -391,7 +400,7 @@ class BaseSVM(KernelParamsMixin, SavedModel):
     def _expansion(self, X: Any, groups: Indices | None = None) -> Floats:
         """K(X, support vectors) @ coefficients; with ``groups``, apart for each group of them."""
         if self._operator is not None:
-            return self._bind(self._operator.rows, self._operator).dot(
+            return self._bind(self._operator.rows, self._operator, count_rows(X)).dot(
                 self._nonempty.narrow(X),
                 self._coefficients,
                 groups=groups,

@@ -297,7 +297,7 @@ class GridSearch(BaseSVM):
         def search(batch: Indices) -> Bunch:
             """These gammas share a Gram matrix, which is made for the first and largest."""
             self._set_gamma(float(self.gammas_[batch[0]]))
-            solver, frame = self._solver(rows.X, rows.kept)
+            solver, frame = self._solver(rows.X, rows.kept, searching=True)
             path = self._path(rows, folds, solver, frame, raw=len(batch) > 1)
 
             def follow(task: int, solver: Solver) -> None:

@@ -224,7 +224,7 @@ class VotingSVM(ClassifierMixin, BaseSVM):
             if operator is None:
                 values = X.take(self.support_, axis=1)
             else:
-                bound = self._bind(operator.rows, operator)
+                bound = self._bind(operator.rows, operator, count_rows(X))
                 values = bound.block(self._nonempty.narrow(X), n_threads=n_threads)
             model = intercepts, self._coefficients, self.n_support_
             return count(values, k, wanted, *model, n_threads)

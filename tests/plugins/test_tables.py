@@ -19,6 +19,7 @@ from kernelrules import (
     RadialKernel,
     gram,
 )
+from kernelrules._formulas.table import tabulate
 from kernelrules._operator.operator import KernelOperator
 from kernelrules.kernels import Epanechnikov, Gaussian, Matern32
 
@@ -129,6 +130,18 @@ def test_tol_holds_for_the_profile_itself(build, rng, name, d):
     score, low, high = signs - K @ beta, np.minimum(C * signs, 0), np.maximum(C * signs, 0)
     assert score[beta < high].max() - score[beta > low].min() < tol
     assert_allclose(model.decision_function(X), K @ beta + model.intercept_, atol=1e-7)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 20])
+def test_a_small_svm_makes_no_table_until_its_queries_repay_one(rng, n_classes):
+    X, y = rng.normal(size=(100, 3)), np.arange(100) % n_classes
+    tabulate.cache_clear()
+    model = SVC(kernel=Profile(gauss), kernel_check="off", tol=1e-9, decision_function_shape="ovo")
+    few = model.fit(X, y).decision_function(X)
+    assert tabulate.cache_info().currsize == 0
+    assert_allclose(model.decision_function(np.tile(X, (10, 1)))[:100], few, atol=1e-10)
+    assert tabulate.cache_info().currsize == 1
+    assert_allclose(model.set_params(kernel="rbf").fit(X, y).decision_function(X), few, atol=1e-7)
 
 
 def test_a_branch_on_the_whole_block_is_not_frozen(rng):
