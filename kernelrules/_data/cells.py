@@ -151,11 +151,19 @@ def as_numbers(X: Any, decimal: str = ".", unit: str = "") -> Floats:
     return np.column_stack([numbers(column, decimal, unit) for column in columns_of(X)])
 
 
-def as_times(X: Any, layout: str | None, cycles: Sequence[str]) -> Floats:
-    """One column's days, and a point on a circle for each of the ``cycles``."""
-    elapsed = days(columns_of(X)[0], layout)
+def on_circles(elapsed: Any, cycles: Sequence[str]) -> list[Any]:
+    """The days, and a point on a circle for each of the ``cycles``."""
     angles = [2 * np.pi * (elapsed / CYCLES[cycle] % 1) for cycle in cycles]
-    return np.column_stack([elapsed, *(f(angle) for angle in angles for f in (np.cos, np.sin))])
+    return [elapsed, *(f(angle) for angle in angles for f in (np.cos, np.sin))]
+
+
+def on_sphere(latitude: Any, longitude: Any) -> list[Any]:
+    ring = np.cos(latitude)
+    return [ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)]
+
+
+def as_times(X: Any, layout: str | None, cycles: Sequence[str]) -> Floats:
+    return np.column_stack(on_circles(days(columns_of(X)[0], layout), cycles))
 
 
 def as_radians(X: Any, degrees: bool) -> Floats:
@@ -164,6 +172,4 @@ def as_radians(X: Any, degrees: bool) -> Floats:
 
 def as_points(X: Any, degrees: bool, radius: float) -> Floats:
     """Latitudes and longitudes as points on a sphere."""
-    latitude, longitude = as_radians(X, degrees).T
-    ring = np.cos(latitude)
-    return radius * np.c_[ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)]
+    return radius * np.column_stack(on_sphere(*as_radians(X, degrees).T))

@@ -8,7 +8,8 @@ except ImportError as _error:
         "`pip install onnx onnxruntime skl2onnx`."
     ) from _error
 
+from ._converters import register_converters
 from ._models import to_onnx
-from ._pipelines import register_converters
+from ._pipelines import pipeline_to_onnx
 
-__all__ = ["register_converters", "to_onnx"]
+__all__ = ["pipeline_to_onnx", "register_converters", "to_onnx"]

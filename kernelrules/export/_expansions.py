@@ -15,7 +15,7 @@ from ..svm._probability import _LEAST
 from ._algebra import solve_for_ones
 from ._graph import Value
 from ._kernels import expansion, values
-from ._outputs import Output, checked, columns
+from ._outputs import Output, checked, columns, softmax
 
 #: A graph is to agree with its model to this share of the model's values.
 _AGREEMENT = 1e-7
@@ -155,9 +155,7 @@ def landmark_classifier(model: Any, X: Value) -> list[Output]:
     labels = Output("predict", winners, labels=model.classes_)
     if not hasattr(model, "predict_proba"):
         return [labels, columns("decision_function", scores, n_classes, n_classes == 2)]
-    logits: Any = np.concatenate([0 * scores, scores], axis=1) if n_classes == 2 else scores
-    odds = np.exp(logits - logits.max(1, True))
-    return [labels, Output("predict_proba", odds / odds.sum(1, True), (n_classes,))]
+    return [labels, softmax(scores, n_classes)]
 
 
 def landmark_features(model: Any, X: Value) -> list[Output]:

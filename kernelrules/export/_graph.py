@@ -14,6 +14,8 @@ from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
 from ._functions import FUNCTIONS
 
 FLOAT, INT, BOOL = TensorProto.DOUBLE, TensorProto.INT64, TensorProto.BOOL
+#: The domain of ONNX's operators for classical machine learning.
+ML = "ai.onnx.ml"
 #: Protocol buffers hold less than 2 GiB. A thousandth of that is left for the nodes.
 MOST_BYTES = 2**31 - 2**21
 _END = np.iinfo(np.int64).max
@@ -47,9 +49,9 @@ def check_size(n_bytes: int) -> None:
 class Graph:
     """Nodes on one input, ``X``. Every name starts with ``prefix``."""
 
-    def __init__(self, prefix: str, opset: int, input_name: str | None = None) -> None:
+    def __init__(self, prefix: str, opset: int) -> None:
         self.opset, self._names = opset, (f"{prefix}{number}" for number in count())
-        self.X = Value(self, input_name or next(self._names), FLOAT)
+        self.X = Value(self, next(self._names), FLOAT)
         #: How many values the largest tensors hold for each query.
         self.width = 1
         #: The graph's own nodes, and those of each open loop, with all the names that each reads.

@@ -16,11 +16,12 @@ from ..ridge import KernelRidge, KernelRidgeCV, LandmarkRidge
 from ..rules import KernelRuleClassifier, KernelRuleRegressor
 from ..svm import SVC, SVCCV, SVR, SVRCV, NuSVC, NuSVR, OneClassSVM
 from . import _expansions, _rules
-from ._graph import FLOAT, INT, Graph, Value
+from ._graph import FLOAT, INT, ML, Graph, Value
 from ._outputs import Output
 
 #: The oldest operator set whose forms are written here, and the one of `to_onnx`.
-OLDEST_OPSET, _OPSET = 13, 17
+OLDEST_OPSET, OPSET = 13, 17
+_ML_OPSET = 2
 #: A block holds about this many pairs of a query and a row, so its tensors stay in the cache.
 _BLOCK_VALUES = 1 << 16
 #: A graph stands for these methods, some of which call each other.
@@ -41,7 +42,7 @@ WRITERS: dict[type, Callable[[Any, Value], list[Output]]] = {
 
 
 @contextmanager
-def _refusing(model: Any) -> Iterator[None]:
+def refusing(model: Any) -> Iterator[None]:
     """Errors within it give only the reason."""
     try:
         with np.errstate(all="ignore"):
@@ -81,11 +82,19 @@ def _labels(labels: NDArray[Any]) -> NDArray[Any]:
     )
 
 
-def write(model: Any, graph: Graph, X: Any, prefix: str) -> list[Output]:
-    """Add a fitted model to a graph. Each output's values are for the whole batch."""
-    base = next(cls for cls in type(model).__mro__ if cls in WRITERS)
+def labelled(output: Output) -> Output:
+    """With the labels in place of their places."""
+    if output.labels is None:
+        return output
+    labels = _labels(output.labels)
+    return output._replace(values=output.values.look_up(labels), labels=labels)
+
+
+def write(model: Any, X: Value, prefix: str) -> list[Output]:
+    """Add a fitted model to the graph of X. Each output's values are for the whole batch."""
+    graph, base = X.graph, next(cls for cls in type(model).__mro__ if cls in WRITERS)
     check_is_fitted(model, "kernel_")
-    with _refusing(model):
+    with refusing(model):
         _check(model, base)
         block, d = Graph(f"{prefix}block", graph.opset), model.n_features_in_
         block.reserve(d // 8)
@@ -99,9 +108,7 @@ def write(model: Any, graph: Graph, X: Any, prefix: str) -> list[Output]:
         for place, (method, _, shape, labels) in enumerate(outputs):
             values = found[place].reshape(-1, *shape)
             values = graph.node("Slice", FLOAT, values, [0], _length(X), [0])
-            if labels is not None:
-                values = values.look_up(labels := _labels(labels))
-            outputs[place] = Output(method, values, shape, labels)
+            outputs[place] = labelled(Output(method, values, shape, labels))
     return outputs
 
 
@@ -136,7 +143,8 @@ def to_onnx(model: Any) -> ModelProto:
     ----------
     model : estimator
         Any of this package's that predicts, or `KernelDensity`. Its kernel is built in, a radial
-        plugin that traces, or made from such. For a pipeline, see `register_converters`.
+        plugin that traces, or made from such. For a pipeline, see `pipeline_to_onnx` and
+        `register_converters`.
 
     Returns
     -------
@@ -164,20 +172,32 @@ def to_onnx(model: Any) -> ModelProto:
     if not WRITERS.keys() & ({*type(model).__mro__} - {LandmarkFeatures}):
         raise ValueError(
             f"to_onnx takes a model of kernelrules that predicts, or a KernelDensity, and not this "
-            f"{type(model).__name__}. For a pipeline or a transformer, call register_converters() "
-            "and then skl2onnx.to_onnx."
+            f"{type(model).__name__}. For a pipeline from advise, call pipeline_to_onnx. For "
+            "another, or a transformer, call register_converters() and then skl2onnx.to_onnx."
         )
-    graph = Graph("step", _OPSET, "X")
-    outputs = write(model, graph, graph.X, "")
+    graph = Graph("step", OPSET)
+    X = Value(graph, "X", FLOAT)
+    outputs = write(model, X, "")
+    return as_model(graph, type(model).__name__, [X], [model.n_features_in_], outputs)
+
+
+def as_model(
+    graph: Graph, name: str, inputs: list[Value], shape: list[int], outputs: list[Output]
+) -> ModelProto:
+    """With these inputs, of this ``shape`` for one query, in place of the graph's own."""
     proto = graph.finish([output.values for output in outputs])
-    proto.name = type(model).__name__
-    proto.input[0].CopyFrom(helper.make_tensor_value_info("X", FLOAT, ["n", model.n_features_in_]))
-    for node, end, (method, values, shape, _) in zip(
-        proto.node[-len(outputs) :], proto.output, outputs, strict=True
-    ):
-        node.output[0] = method
-        end.CopyFrom(helper.make_tensor_value_info(method, values.kind, ["n", *shape]))
-    opsets = [helper.make_opsetid("", _OPSET)]
+    proto.name = name
+    # The graph still reads its own input, as a number that the optimiser cannot foresee.
+    proto.node.insert(0, helper.make_node("Shape", [inputs[0].name], [f"{graph.X.name}_"]))
+    proto.node.insert(1, helper.make_node("Cast", [f"{graph.X.name}_"], [graph.X.name], to=FLOAT))
+    del proto.input[:]
+    proto.input.extend(helper.make_tensor_value_info(x.name, x.kind, ["n", *shape]) for x in inputs)
+    for node, end, output in zip(proto.node[-len(outputs) :], proto.output, outputs, strict=True):
+        node.output[0], kind = output.method, output.values.kind
+        end.CopyFrom(helper.make_tensor_value_info(output.method, kind, ["n", *output.shape]))
+    opsets = [helper.make_opsetid("", OPSET)]
+    if any(node.domain == ML for node in proto.node):
+        opsets.append(helper.make_opsetid(ML, _ML_OPSET))
     return helper.make_model(
         proto,
         opset_imports=opsets,

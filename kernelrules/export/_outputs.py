@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 
@@ -18,6 +19,13 @@ class Output(NamedTuple):
 def columns(method: str, values: Any, width: int, flat: bool) -> Output:
     """From (query, ``width``) values, whose second axis the method drops if it is ``flat``."""
     return Output(method, values, () if flat else (width,))
+
+
+def softmax(scores: Any, n_classes: int) -> Output:
+    """Two classes have one score, that of the second."""
+    logits: Any = np.concatenate([0 * scores, scores], axis=1) if n_classes == 2 else scores
+    odds = np.exp(logits - logits.max(1, True))
+    return Output("predict_proba", odds / odds.sum(1, True), (n_classes,))
 
 
 def checked(sums: Any) -> Any:

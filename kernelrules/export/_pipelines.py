@@ -1,136 +1,137 @@
-"""The models as steps that skl2onnx can convert, with its conventions for outputs."""
+"""An advised pipeline as one graph, from a table's columns to the prediction."""
 
 from typing import Any
 
-from onnx import GraphProto, TensorProto, helper
-from sklearn.base import is_classifier, is_outlier_detector
+import numpy as np
+from onnx import ModelProto, TensorProto
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.utils.validation import check_is_fitted
 
-from ._graph import FLOAT, INT, Graph
-from ._models import OLDEST_OPSET, WRITERS, write
+from .._data import cells
+from ..landmarks import LandmarkFeatures
+from ._graph import FLOAT, Graph, Value
+from ._models import OPSET, WRITERS, as_model, labelled, refusing, write
+from ._outputs import Output, checked, columns, softmax
+from ._steps import inverse_transform, one_hot, steps_of, transform, unknown
+
+#: It keeps the graph's own names apart from those of a table's columns.
+_PREFIX = "kernelrules/"
 
 
-def register_converters() -> None:
-    """Let ``skl2onnx.to_onnx`` convert this package's estimators, alone or in a pipeline.
+def pipeline_to_onnx(pipeline: Any) -> ModelProto:
+    """A fitted pipeline from `advise` as an ONNX graph, which computes in float64 throughout.
 
-    A model computes in float64, and gives floats of its input's type. As skl2onnx does for
-    scikit-learn's, it gives probabilities as dictionaries unless ``options={"zipmap": False}``, and
-    a regressor's one target as a column.
+    If the pipeline starts with a ``ColumnTransformer``, each column that it uses is an input of
+    shape (n_queries,), under its own name, or else ``x0``, ``x1`` and so on. Categories are
+    strings, with "" for a gap. All else is float64, with NaN for a gap: dates are days since 1970,
+    and durations are days. Otherwise the one input is the matrix ``X``. The outputs are those of
+    `to_onnx`.
+
+    Parameters
+    ----------
+    pipeline : sklearn.pipeline.Pipeline, or a search over one
+        It may have been tuned, and may end in any model that `to_onnx` takes.
+
+    Returns
+    -------
+    onnx.ModelProto
+
+    Raises
+    ------
+    ValueError
+        With the reason, for free text, for categories with several spellings, and for a step that
+        `advise` does not use.
 
     Examples
     --------
-    >>> import numpy as np, skl2onnx
-    >>> from sklearn.pipeline import make_pipeline
-    >>> from sklearn.preprocessing import StandardScaler
-    >>> from kernelrules import SVC
-    >>> from kernelrules.export import register_converters
-    >>> register_converters()
-    >>> X = np.array([[0.0], [1.0]])
-    >>> graph = skl2onnx.to_onnx(make_pipeline(StandardScaler(), SVC()).fit(X, [0, 1]), X)
-    >>> [output.name for output in graph.graph.output]
-    ['label', 'probabilities']
+    >>> import pandas as pd
+    >>> from kernelrules import advise
+    >>> from kernelrules.export import pipeline_to_onnx
+    >>> X, y = pd.DataFrame({"age": [30, None, 50], "home": ["own", "rent", "own"]}), [0, 1, 0]
+    >>> graph = pipeline_to_onnx(advise(X, y).estimator.fit(X, y))
+    >>> [given.name for given in graph.graph.input]
+    ['age', 'home']
     """
-    try:
-        from skl2onnx import update_registered_converter
-    except ImportError as error:
-        raise ImportError(
-            "register_converters needs skl2onnx, which comes with the 'onnx' extra: "
-            "`pip install skl2onnx`."
-        ) from error
-    for cls in WRITERS:
-        update_registered_converter(
-            cls,
-            _alias(cls),
-            lambda operator: None,  # The parser has given the outputs their shapes.
-            _convert,
-            parser=_parse,
-            options={"zipmap": [True, False], "nocl": [False]},
-        )
+    check_is_fitted(pipeline)
+    graph, steps = Graph(_PREFIX, OPSET), list(steps_of(pipeline))
+    with refusing(pipeline):
+        if type(steps[0]) is ColumnTransformer:
+            X, inputs = _table(steps.pop(0), graph)
+            shape = []
+        elif not hasattr(steps[0], "n_features_in_"):
+            raise unknown(steps[0])
+        else:
+            inputs, shape = [Value(graph, "X", FLOAT)], [steps[0].n_features_in_]
+            X = _finite(inputs[0])
+        outputs = _predict(steps, X, _PREFIX)
+        if taken := {x.name for x in inputs} & {"", *(output.method for output in outputs)}:
+            raise ValueError(f"an input cannot be named {taken.pop()!r}. Rename that column.")
+    return as_model(graph, type(pipeline).__name__, inputs, shape, outputs)
 
 
-def _alias(cls: type) -> str:
-    return f"Kernelrules{cls.__name__}"
+def _finite(X: Value) -> Value:
+    return X.unless(abs(X) == np.inf, "X holds infinity")
 
 
-def _written(scope: Any) -> dict[tuple[Any, ...], GraphProto]:
-    """The graphs that the parser has left for the converter, by their `_place`."""
-    return vars(scope).setdefault("kernelrules_graphs", {})
+def _table(table: Any, graph: Graph) -> tuple[Any, list[Value]]:
+    """The features, and the columns that they come from, in the table's order."""
+    names = getattr(table, "feature_names_in_", [f"x{j}" for j in range(table.n_features_in_)])
+    inputs: dict[int, Value] = {}
+    features = []
+    for part, transformer, _ in table.transformers_:
+        places = table._transformer_to_input_indices[part]
+        if transformer == "drop" or not len(places):
+            continue
+        steps = list(steps_of(transformer))
+        is_text = len(steps) > 1 and getattr(steps[0], "func", None) is cells.as_text
+        kind = TensorProto.STRING if is_text else FLOAT
+        given = [inputs.setdefault(j, Value(graph, str(names[j]), kind)) for j in places]
+        try:
+            if any(column.kind != kind for column in given):
+                raise ValueError("an input cannot be both strings and numbers.")
+            if is_text:
+                X, steps = one_hot(steps[1], given), steps[2:]
+            else:
+                X = _finite(graph.node("Concat", FLOAT, *(x[:, None] for x in given), axis=1))
+            for step in steps:
+                X = transform(step, X)
+        except ValueError as reason:
+            raise ValueError(f"in {[column.name for column in given]}, {reason}") from None
+        features.append(X * (table.transformer_weights or {}).get(part, 1))
+    return np.concatenate(features, axis=1), [inputs[j] for j in sorted(inputs)]
 
 
-def _place(operator: Any) -> tuple[Any, ...]:
-    """A search hands its best model a new operator, on the same inputs."""
-    return id(operator.raw_operator), *(given.full_name for given in operator.inputs)
+def _predict(steps: list[Any], X: Value, prefix: str) -> list[Output]:
+    *before, model = steps
+    for place, step in enumerate(before):
+        if isinstance(step, LandmarkFeatures):
+            X = write(step, X, f"{prefix}{place}/")[0].values
+        else:
+            X = transform(step, X)
+    if isinstance(model, tuple(WRITERS)):
+        return write(model, X, prefix)
+    if type(model) is TransformedTargetRegressor:
+        width = model.transformer_.n_features_in_
+        inner = _predict(list(steps_of(model.regressor_)), X, f"{prefix}target/")
+        y = inner[0].values.reshape(-1, width)
+        for step in reversed(list(steps_of(model.transformer_))):
+            y = inverse_transform(step, y)
+        outputs = [columns("predict", y, width, model._training_dim == 1)]
+    else:
+        outputs = _linear(model, X)
+    return [labelled(x._replace(values=x.values.reshape(-1, *x.shape))) for x in outputs]
 
 
-def _parse(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> Any:
-    """Write the model's graph, which tells what its outputs are."""
-    from skl2onnx._parse import _apply_zipmap
-    from skl2onnx.common import data_types as types
-
-    opset = scope.target_opset
-    opset = opset.get("", OLDEST_OPSET) if isinstance(opset, dict) else opset
-    if opset < OLDEST_OPSET:
-        raise ValueError(f"{type(model).__name__} needs a target_opset of {OLDEST_OPSET} or more.")
-    operator = scope.declare_local_operator(_alias(type(model)), model)
-    operator.inputs = inputs
-    prefix = f"{operator.onnx_name}_"
-    graph = Graph(prefix, opset)
-    outputs = write(model, graph, graph.X, prefix)
-    zipmap = outputs[-1].method == "predict_proba"
-    zipmap = zipmap and scope.get_options(model, {"zipmap": True})["zipmap"]
-    # ONNX's dictionaries hold only float32.
-    double = not zipmap and any(isinstance(x.type, types.DoubleTensorType) for x in inputs)
-    tensors = {
-        TensorProto.STRING: types.StringTensorType,
-        TensorProto.FLOAT: types.FloatTensorType,
-        FLOAT: types.DoubleTensorType,
-        INT: types.Int64TensorType,
-    }
-    names = ["label", "scores"] if is_outlier_detector(model) else ["variable"]
-    names = ["label", "probabilities"] if is_classifier(model) else names
-    results = []
-    for name, (_, values, shape, labels) in zip(names, outputs, strict=True):
-        if labels is None:
-            values = values.astype(FLOAT if double else TensorProto.FLOAT)
-        elif labels.dtype != object:
-            values = values.astype(INT if (labels % 1 == 0).all() else FLOAT)
-        if not (shape or is_classifier(model)):
-            values, shape = values[:, None], (1,)
-        results.append(values)
-        kind = tensors[values.kind]([None, *shape])
-        operator.outputs.append(scope.declare_local_variable(name, kind))
-    _written(scope)[_place(operator)] = graph.finish(results)
-    if not zipmap:
-        return operator.outputs
-    return _apply_zipmap(zipmap, scope, model, operator.outputs[1].type, operator.outputs)
-
-
-def _convert(scope: Any, operator: Any, container: Any) -> None:
-    if (graph := _written(scope).pop(_place(operator), None)) is None:
-        raise ValueError(
-            f"{type(operator.raw_operator).__name__} can be exported alone, in a pipeline or in a "
-            "GridSearchCV, but not from within this estimator, which may read other outputs."
-        )
-    widths: list[Any] = [
-        given.type.shape[-1] if len(given.type.shape) == 2 else None for given in operator.inputs
-    ]
-    if None not in widths and sum(widths) != operator.raw_operator.n_features_in_:
-        raise ValueError(
-            f"{type(operator.raw_operator).__name__} was fitted on "
-            f"{operator.raw_operator.n_features_in_} features, and is given {sum(widths)}."
-        )
-    doubles = [scope.get_unique_variable_name("float64") for _ in operator.inputs]
-    for given, double in zip(operator.inputs, doubles, strict=True):
-        container.add_node("Cast", given.full_name, double, to=FLOAT)
-    container.add_node("Concat", doubles, graph.input[0].name, axis=1)
-    for tensor in graph.initializer:
-        container.add_node("Constant", [], tensor.name, value=tensor)
-    ends = zip(graph.output, operator.outputs, strict=True)
-    names = {end.name: output.full_name for end, output in ends}
-    for node in graph.node:
-        container.add_node(
-            node.op_type,
-            list(node.input),
-            [names.get(name, name) for name in node.output],
-            op_version=container.target_opset_onnx,  # which the subgraphs are written in
-            **{option.name: helper.get_attribute_value(option) for option in node.attribute},
-        )
+def _linear(model: Any, X: Value) -> list[Output]:
+    # Older versions of scikit-learn have other ways to turn scores into probabilities.
+    is_logistic = type(model) is LogisticRegression
+    is_logistic &= getattr(model, "multi_class", "auto") in ("auto", "deprecated")
+    if not (type(model) is Ridge or is_logistic and model.solver != "liblinear"):
+        raise unknown(model)
+    coef = np.atleast_2d(model.coef_)
+    scores = checked(X @ coef.T + model.intercept_)
+    if not is_logistic:
+        return [columns("predict", scores, len(coef), model.coef_.ndim == 1)]
+    winners = scores > 0 if len(coef) == 1 else scores.argmax(1)
+    return [Output("predict", winners, labels=model.classes_), softmax(scores, len(model.classes_))]

@@ -105,3 +105,24 @@ def test_what_a_pipeline_cannot_hold_is_refused(table):
     pipeline = make_pipeline(StandardScaler(), kr.SVR(kernel=lambda A, B: A @ B.T)).fit(X, y)
     with pytest.raises(ValueError, match="SVR cannot be exported"):
         skl2onnx.to_onnx(pipeline, X[:1])
+
+
+@pytest.mark.parametrize("whole_table", [True, False])
+def test_floats_are_not_cut_to_the_type_of_an_integer_column(load, table, whole_table):
+    X, _, y, _ = table()
+    frame = pd.DataFrame({"age": (10 * X[:, 0]).astype(np.int64), "pay": X[:, 1]})
+    scaler = StandardScaler()
+    first = scaler if whole_table else make_column_transformer((scaler, ["age", "pay"]))
+    with pytest.raises(ValueError, match="integer column 'age'"):
+        skl2onnx.to_onnx(make_pipeline(first, kr.SVR()).fit(frame, y), frame[:1])
+    model = kr.SVR().fit(frame, y)  # The models join their own columns.
+    given = {name: frame[[name]].to_numpy() for name in frame}
+    (found,) = load(skl2onnx.to_onnx(model, frame[:1])).run(None, given)
+    assert_allclose(found[:, 0], model.predict(frame), rtol=0, atol=1e-7)
+
+
+def test_labels_beyond_int64_are_refused(table):
+    X, _, y, _ = table()
+    model = kr.SVC().fit(X, np.array([2, 2**63 + 1], np.uint64)[1 * (y > 1)])
+    with pytest.raises(ValueError, match="do not fit"):
+        skl2onnx.to_onnx(model, X[:1])
