@@ -7,6 +7,8 @@ from scipy import sparse
 
 from kernelrules._data.sparsity import dot_products
 from kernelrules._data.spread import mean_and_variance
+from kernelrules._operator.operator import KernelOperator
+from kernelrules.kernels import Linear, Polynomial, _pairwise
 
 
 @pytest.mark.parametrize("form", [np.array, np.asfortranarray, sparse.csr_array])
@@ -28,3 +30,19 @@ def test_products_are_numpys_however_rows_are_stored(rng, filled, n, m):
     for left in X, sparse.csr_array(X), sparse.coo_matrix(X):
         for right in Y, sparse.csr_array(Y), sparse.csc_matrix(Y):
             assert_array_equal(dot_products(left, right), X @ Y.T)
+
+
+@pytest.mark.parametrize("kernel", [Linear(), 3 * Polynomial(3, 0.1, -1), Polynomial(0)], ids=repr)
+def test_tiles_of_sparse_products_are_numpys(build, rng, monkeypatch, kernel):
+    X, Y = (rng.normal(size=(n, 300)) * (rng.random((n, 300)) < 0.3) for n in (131, 203))
+    X[5] = Y[7] = 0
+    expected = kernel._evaluate(X, Y)
+    monkeypatch.setattr(_pairwise, "dot_products", None)
+    operator = KernelOperator(kernel, sparse.csr_array(Y))
+    assert_allclose(operator.block(sparse.csr_array(X)), expected, rtol=1e-12, atol=1e-12)
+
+
+def test_tiles_of_sparse_products_that_overflow_are_refused(rng):
+    X = sparse.csr_array(1e100 * (rng.random((200, 300)) < 0.3))
+    with pytest.raises(ValueError, match=r"Polynomial.*returned infinity"):
+        KernelOperator(Polynomial(), X).block(X)

@@ -65,6 +65,14 @@ def are_binary(X: Any) -> bool:
     return bool(((values == 0) | (values == 1)).all())
 
 
+def take_rows(X: Any, rows: Any) -> Any:
+    """``X[rows]``, without the copy that SciPy makes for a slice of all rows."""
+    if sparse.issparse(X) and isinstance(rows, slice):
+        n = X.shape[0]
+        return X if rows.indices(n) == (0, n, 1) else X[rows]
+    return X[rows]
+
+
 def take_columns(X: Any, columns: Indices) -> Any:
     """Some columns, in the form of validated rows."""
     if sparse.issparse(X):

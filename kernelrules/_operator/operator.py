@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from .._data.memory_guard import check_fits_in_memory
-from .._data.sparsity import take_columns
+from .._data.sparsity import take_columns, take_rows
 from .._data.typing import Floats, Indices, Matrix
 from .._engine.gram.matrix import Gram
 from .._engine.pruning.index import Index
+from .._engine.tiles.packed_rows import PackedRows
 from .._engine.tiles.reduction import Reduction, Store, Sums
 from .._engine.tiles.row_view import RowView
 from .._engine.tiles.sweep import Sweep
@@ -31,6 +33,8 @@ from .routes import HandWritten, Route, choose_route
 #: A pairwise kernel is called on about this many rows each way. A call may cost a millisecond,
 #: whatever its size. On objects each value is dear instead, and Ctrl-C must wait for a block.
 _BLOCK_ROWS, _BLOCK_OBJECTS = 1024, 256
+#: Tiles of sparse dot products pay from this share of stored values, and from this many products.
+_LEAST_FILLED, _LEAST_PRODUCTS = 0.02, 1e6
 #: Stands for gamma = 0, whose width would be infinite.
 _LEAST_GAMMA = 1e-300
 
@@ -250,9 +254,10 @@ class KernelOperator:
         rows = self._blocks(self.rows, count_rows(X))
 
         def work(block: int) -> None:
+            asked = take_rows(X, queries[block])
             for taken in rows:
                 checkpoint()
-                take(queries[block], taken, self._values(X[queries[block]], self.rows[taken]))
+                take(queries[block], taken, self._values(asked, take_rows(self.rows, taken)))
 
         with single_threaded_blas():
             run_blocks(work, len(queries), n_threads, progress)
@@ -296,12 +301,28 @@ class KernelOperator:
             bound = KernelOperator(kernel, Y, bandwidth)
             bound.route = self.route
             return bound.block(X)
+        if program.power and _suit_tiles(X, Y):
+            source = PackedRows(RowView(Y), "sparse products", 1.0, dot=True)
+            profile = self.route.profile(False, Y, X, np.ones(1))
+            out = np.empty((X.shape[0], Y.shape[0]))
+            Sweep(source, RowView(X), Store(out), [profile]).run()
+            with np.errstate(all="ignore"):
+                out *= program.height
+            return program.kernel._require_finite("it", out)
         if not self._parts:
             return program.kernel._evaluate(X, Y, bandwidth)
         handed = program.inner._handed_down(X, Y, bandwidth * program.width)
         with np.errstate(all="ignore"):
             values = program.inner._joined(*(part._values(*handed) for part in self._parts))
             return program.kernel._require_finite("it", program.height * values)
+
+
+def _suit_tiles(X: Any, Y: Any) -> bool:
+    """Whether the engine multiplies these rows sooner than SciPy, which skips the zeros of both."""
+    if not (sparse.issparse(X) and sparse.issparse(Y)):
+        return False
+    n, d = X.shape
+    return bool(X.nnz > _LEAST_FILLED * max(n, 32) * d and n * Y.nnz > _LEAST_PRODUCTS)
 
 
 def _runs(labels: NDArray[np.int32] | None) -> list[tuple[int, slice]]:

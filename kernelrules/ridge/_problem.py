@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .._data.sparsity import take_rows
 from .._data.typing import Floats, Indices
 from .._engine.tiles.distinct import distinct_rows
 from .._operator.operator import KernelOperator
@@ -109,7 +110,7 @@ class WeightedGram:
 
     def block(self, rows: slice | Indices, columns: slice | Indices) -> Floats:
         X = self.operator.rows
-        values = rebind(self.operator, X[columns]).block(X[rows])
+        values = rebind(self.operator, take_rows(X, columns)).block(take_rows(X, rows))
         if self._is_weighted:
             values *= self.roots[columns]
             values *= self.roots[rows, None]
