@@ -238,7 +238,7 @@ def _draw_data(rng: np.random.Generator, shape: Shape, regresses: bool) -> Split
 
 
 def cases(name: str, seed: int) -> Iterator[tuple[Shape, Split, Rivals]]:
-    """Each has a generator of its own, so that a change to the lists moves no other estimator's."""
+    """Each has a generator of its own, so an estimator meets the same shapes when run alone."""
     estimator = ESTIMATORS[name]
     for number in range(N_SHAPES):
         rng = np.random.default_rng([seed, crc32(name.encode()), number])

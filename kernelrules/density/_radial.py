@@ -80,7 +80,7 @@ class Radial:
             self.formula = None
         self._radii = radii
         #: All that the integral depends on, if that is known.
-        self._identity: Hashable = None
+        self._identity: Any = None
         if program.facts.formula and not vars(self.inner):
             self._identity = type(self.inner), type(self.inner).profile
         elif self.formula is not None and not self.has_logs:

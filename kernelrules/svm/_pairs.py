@@ -142,7 +142,7 @@ class PairTable:
     def expansion(self) -> tuple[Indices, Indices, Floats, Floats, dict[int, Floats]]:
         """``support_``, ``n_support_``, ``dual_coef_``, ``intercept_``, and explicit weights."""
         found = self.results
-        used = found.coefficients.any(axis=0).nonzero()[0]
+        used = np.flatnonzero(found.coefficients.any(axis=0))
         # With two classes, scikit-learn makes the second one positive.
         sign = -1 if len(self.present) == 2 else 1
         dual_coef = sign * found.coefficients.take(used, axis=1)

@@ -1,5 +1,7 @@
 """Choose how tiles of distances are made from a set of rows, and keep the sources for it."""
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
@@ -33,7 +35,8 @@ def _centre(X: Matrix, at_origin: bool) -> tuple[Floats, float]:
     n, d = X.shape
     count = min(n, _CENTRE_SAMPLE, max(_LEAST_CENTRE_SAMPLE, n // 16, _CENTRE_VALUES // max(d, 1)))
     sample = X if count == n else X[np.arange(count) * (n - 1) // (count - 1)]
-    centre, full = np.zeros(d), slice(None)
+    centre = np.zeros(d)
+    full: Any = slice(None)
     if sparse.issparse(X):
         full = np.flatnonzero(2 * np.bincount(sample.indices, minlength=d) > count)
         sample = sample[:, full].toarray() if len(full) else np.empty((count, 0))
