@@ -158,21 +158,6 @@ def as_kernel(kernel: Any) -> Kernel:
     raise ValueError(f"kernel must be a name from list_kernels() or a {_KINDS}, got {kernel!r}.")
 
 
-class KernelParamsMixin:
-    """Explains ``kernel__x`` when ``kernel`` is a name. Goes before ``BaseEstimator``."""
-
-    def set_params(self, **params: Any) -> Any:
-        """Set the estimator's parameters, and with ``kernel__x`` those of a kernel object."""
-        kernel = params.get("kernel", getattr(self, "kernel", None))
-        for key in params:
-            if key.startswith("kernel__") and isinstance(kernel, str):
-                raise ValueError(
-                    f"Cannot set {key}: the kernel is the name {kernel!r}, and only a kernel "
-                    f"object has parameters. Pass kernel=get_kernel({kernel!r})."
-                )
-        return super().set_params(**params)  # type: ignore[misc]
-
-
 _Claims = dict[str, list[tuple[str, metadata.EntryPoint]]]
 
 

@@ -67,12 +67,6 @@ class SavedModel(BaseEstimator):
     #: Attributes that are not stored. ``_rebuild`` makes them from the others.
     _rebuilt: ClassVar[tuple[str, ...]] = ()
 
-    def _keep_parameters(self, arguments: dict[str, Any]) -> None:
-        """Store a constructor's ``locals()`` unchanged, as scikit-learn asks."""
-        for name, value in arguments.items():
-            if value is not self:
-                setattr(self, name, value)
-
     def _rebuild(self) -> None:
         """Set the attributes in ``_rebuilt``. Called when a fitted model is loaded."""
 

@@ -5,12 +5,13 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import check_random_state
 
+from .._data.estimator import Estimator
 from .._data.memory_guard import check_fits_in_memory
 from .._data.nonempty import NonemptyColumns
 from .._data.options import KernelCheck
-from .._data.saving import SavedModel, public_in
+from .._data.saving import public_in
 from .._data.sparsity import dense
 from .._data.spread import spread, warn_if_lopsided
 from .._data.typing import Floats
@@ -33,7 +34,6 @@ from ..checks._verdicts import require_window
 from ..kernels import Kernel
 from ..kernels._names import WindowLike
 from ..kernels._program import describe
-from ..registry import KernelParamsMixin
 from ..rules._base import power_of_two
 from ..rules._training import TrainingSet
 from ._bandwidth import rule_of_thumb, search
@@ -61,7 +61,7 @@ _SPREAD_ROWS = 2000
 
 
 @public_in("kernelrules")
-class KernelDensity(KernelParamsMixin, SavedModel):
+class KernelDensity(Estimator):
     """The density Σ wᵢ·K((x - xᵢ) / h), normalised to integrate to 1.
 
     Parameters
@@ -127,7 +127,6 @@ class KernelDensity(KernelParamsMixin, SavedModel):
     metric_params: Mapping[str, Any] | None
     kernel_check: str
     n_jobs: int | None
-    verbose: bool
 
     _rebuilt = ("_rows", "_normalised")
 
@@ -148,11 +147,6 @@ class KernelDensity(KernelParamsMixin, SavedModel):
         verbose: bool = False,
     ) -> None:
         self._keep_parameters(locals())
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
     @all_or_nothing
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Any:
@@ -262,9 +256,6 @@ class KernelDensity(KernelParamsMixin, SavedModel):
     @property
     def _widths(self) -> Floats:
         return np.broadcast_to(self.bandwidth_, self.n_features_in_)
-
-    def _label(self, work: str) -> str | None:
-        return f"{type(self).__name__}: {work}" if self.verbose else None
 
     def _check_settings(self, n_queries: float = np.inf) -> int:
         """Check the parameters that scoring reads, and return the thread count."""

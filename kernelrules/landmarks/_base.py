@@ -5,11 +5,11 @@ from numbers import Integral, Number
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._data.containers import by_rows
-from .._data.saving import SavedModel
+from .._data.estimator import Estimator
 from .._data.spread import warn_if_lopsided
 from .._data.validation import (
     callers_level,
@@ -31,13 +31,13 @@ from ..kernels import Kernel, _CallableKernel
 from ..kernels._binding import fitted_kernel
 from ..kernels._domain import check_domain
 from ..kernels._program import describe
-from ..registry import KernelParamsMixin, is_function, resolve_kernel
+from ..registry import is_function, resolve_kernel
 from ._drawing import distinct_pools, draw_codes, every_code, fetch_rows, fewest_distinct
 from ._kmeans import place_centres
 from ._rows import SIGMA_RANGE, hold_rows, sigma_and_spreads
 
 
-class LandmarkEstimator(KernelParamsMixin, SavedModel):
+class LandmarkEstimator(Estimator):
     """An estimator that compares rows with ``landmarks_``."""
 
     landmarks: Any
@@ -47,14 +47,8 @@ class LandmarkEstimator(KernelParamsMixin, SavedModel):
     random_state: Any
     kernel_check: str
     n_jobs: int | None
-    verbose: bool
 
     _rebuilt: ClassVar[tuple[str, ...]] = ("_operator",)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
     def _check_parameters(self) -> None:
         """Refuse bad parameters before the data is read, and set ``kernel_``."""

@@ -67,7 +67,7 @@ class _LandmarkClassifier(ClassifierMixin, PenalisedLandmarks):
                 tol=self.tol,
                 max_iter=self.max_iter,
                 n_threads=n_threads,
-                progress=f"{type(self).__name__}: fit" if self.verbose else None,
+                progress=self._label("fit"),
             )
             self.coef_ = np.zeros((fit.coef.shape[1], self.landmarks_.shape[0]))
             self.coef_[:, basis.places] = basis.to_theta(fit.coef).T
@@ -83,7 +83,7 @@ class _LandmarkClassifier(ClassifierMixin, PenalisedLandmarks):
             X,
             self.coef_.T,
             n_threads=thread_count(self.n_jobs),
-            progress=f"{type(self).__name__}: predict" if self.verbose else None,
+            progress=self._label("predict"),
         )
         scores += self.intercept_
         return scores[:, 0] if scores.shape[1] == 1 else scores

@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from .._data.calibration import check_level, residual_quantiles
+from .._data.estimator import Estimator
 from .._data.sparsity import dense
 from .._data.typing import Floats, Indices
 from .._data.validation import (
@@ -85,11 +86,10 @@ def read_data(
     return X, targets.reshape(y.shape).copy(), check_sample_weight(sample_weight, count_rows(X))
 
 
-class RidgeModel(MultiOutputMixin, RegressorMixin):
+class RidgeModel(MultiOutputMixin, RegressorMixin, Estimator):
     """A fitted model is a sum of kernel values times ``_coef``, plus ``intercept_``."""
 
     n_jobs: int | None
-    verbose: bool
     kernel_: Any
     intercept_: Any
     #: A column, and an alpha, for each target.
@@ -171,9 +171,6 @@ class RidgeModel(MultiOutputMixin, RegressorMixin):
 
     def _shaped(self, values: Floats) -> Floats:
         return values[:, 0] if self._flat else values
-
-    def _label(self, work: str) -> str | None:
-        return f"{type(self).__name__}: {work}" if self.verbose else None
 
     def _each_errors(self) -> Iterator[tuple[Indices, Errors]]:
         for alpha, columns in by_alpha(self._alphas):

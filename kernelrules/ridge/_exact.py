@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from .._data.options import Gamma, KernelCheck
-from .._data.saving import SavedModel, public_in
+from .._data.saving import public_in
 from .._data.sparsity import dense
 from .._data.typing import Floats, Indices
 from .._data.validation import (
@@ -37,7 +37,7 @@ from ..kernels._domain import check_domain
 from ..kernels._program import Program, describe
 from ..landmarks._base import as_objects
 from ..landmarks._basis import Basis, make_features
-from ..registry import KernelParamsMixin, is_function
+from ..registry import is_function
 from ..svm._base import _Precomputed, bandwidth_of, check_flag, warn_if_gamma_is_unused
 from ..svm._function import read_if_needed_whole, whole_matrix
 from ..svm._scale import Scale
@@ -53,7 +53,7 @@ def _lookup(matrix: Floats) -> Kernel:
     return _Precomputed(lambda i, j: matrix[np.ix_(i, j)])
 
 
-class ExactRidge(RidgeModel, KernelParamsMixin, SavedModel):
+class ExactRidge(RidgeModel):
     """The reading of the kernel and the data, and the fit at given alphas and gamma."""
 
     kernel: Any
@@ -73,7 +73,6 @@ class ExactRidge(RidgeModel, KernelParamsMixin, SavedModel):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self._is_precomputed()
-        tags.input_tags.sparse = True
         return tags
 
     def _is_precomputed(self) -> bool:

@@ -9,11 +9,10 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
-from sklearn.utils import Tags
 
+from .._data.estimator import Estimator
 from .._data.nonempty import NonemptyColumns
 from .._data.options import EmptyWindow
-from .._data.saving import SavedModel
 from .._data.typing import Floats, Mask, Matrix
 from .._data.validation import (
     check_bandwidth,
@@ -31,7 +30,7 @@ from .._parallel.threads import progress_bar, single_threaded_blas, thread_count
 from ..checks._gate import check_before_use
 from ..kernels import Gaussian, Kernel
 from ..kernels._program import describe
-from ..registry import KernelParamsMixin, resolve_kernel
+from ..registry import resolve_kernel
 from ._bandwidth import search
 from ._estimates import Estimates, winner_is_sure
 from ._leave_one_out import LeaveOneOut, draw
@@ -65,7 +64,7 @@ def power_of_two(value: float) -> float:
     return float(np.ldexp(1.0, np.frexp(value)[1] - 1))
 
 
-class KernelRule(KernelParamsMixin, SavedModel):
+class KernelRule(Estimator):
     """A rule's parameters, its choice of bandwidth, and its rounds of counting."""
 
     kernel: str | Kernel
@@ -74,7 +73,6 @@ class KernelRule(KernelParamsMixin, SavedModel):
     atol: float
     kernel_check: str
     n_jobs: int | None
-    verbose: bool
     # Pickles of the first release lack these two.
     metric: str = "euclidean"
     #: The true vote of a unit of the weights that are held.
@@ -99,11 +97,6 @@ class KernelRule(KernelParamsMixin, SavedModel):
     def _first(self) -> Floats:
         """The estimate of ``empty_window="first"``."""
         raise NotImplementedError
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
     def _check_settings(self) -> None:
         """Check the parameters that predictions read."""
@@ -248,9 +241,6 @@ class KernelRule(KernelParamsMixin, SavedModel):
 
     def _request(self, **options: Any) -> Request:
         return Request(self.kernel_, self._widths, metric=self._metric, **options)
-
-    def _label(self, work: str) -> str | None:
-        return f"{type(self).__name__}: {work}" if self.verbose else None
 
     def _queries(self, X: ArrayLike) -> Matrix:
         check_fitted(self)

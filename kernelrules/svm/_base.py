@@ -12,8 +12,8 @@ from sklearn import get_config
 from sklearn.utils import Tags
 
 from .._data.containers import by_rows
+from .._data.estimator import Estimator
 from .._data.nonempty import NonemptyColumns
-from .._data.saving import SavedModel
 from .._data.sparsity import compressed, dense
 from .._data.typing import Floats, Indices, Matrix
 from .._data.validation import (
@@ -38,7 +38,7 @@ from ..kernels._base import count_rows
 from ..kernels._binding import fitted_kernel
 from ..kernels._domain import check_domain
 from ..kernels._program import Program, describe
-from ..registry import KernelParamsMixin, is_function, resolve_kernel
+from ..registry import is_function, resolve_kernel
 from ._explicit import ExplicitModel, expansion_of
 from ._function import read_if_needed_whole, whole_matrix
 from ._scale import Scale
@@ -116,7 +116,7 @@ class _Precomputed(PairwiseKernel):
         return "'precomputed'"
 
 
-class BaseSVM(KernelParamsMixin, SavedModel):
+class BaseSVM(Estimator):
     """A fitted model is Σ dual_coef_·K(support_vectors_, x) + intercept_, for each problem."""
 
     kernel: Any
@@ -126,7 +126,6 @@ class BaseSVM(KernelParamsMixin, SavedModel):
     tol: float
     shrinking: bool
     cache_size: float
-    verbose: bool | int
     max_iter: int
     n_jobs: int | None
     kernel_check: str
@@ -302,9 +301,6 @@ class BaseSVM(KernelParamsMixin, SavedModel):
         n = self.shape_fit_[0]
         pays = n * max(n, n_queries) > _UNTABULATED_VALUES
         return KernelOperator(kernel, rows, bandwidth_of(self._gamma), like=like, tabulated=pays)
-
-    def _label(self) -> str | None:
-        return type(self).__name__ if self.verbose else None
 
     def _set_expansion(
         self,
