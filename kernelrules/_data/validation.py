@@ -84,6 +84,12 @@ def check_objects(X: Any, *, name: str = "X") -> Any:
     return np.fromiter(items, dtype=object, count=len(items))
 
 
+def as_objects(X: Any, name: str) -> Any:
+    """A 1-d array of objects, even where they happen to be vectors of one length."""
+    rows = check_objects(X, name=name)
+    return rows if rows.ndim == 1 else np.fromiter(by_rows(X), dtype=object, count=rows.shape[0])
+
+
 def _is_vector(item: Any) -> bool:
     return isinstance(item, list | tuple | np.ndarray) and all(isinstance(x, Real) for x in item)
 
@@ -328,6 +334,13 @@ def check_number(
     raise ValueError(
         f"{name} must be {wanted} {' and '.join(limits)}".strip() + f", got {value!r}."
     )
+
+
+def check_flag(name: str, value: Any) -> bool:
+    """True or False, which 1 and 0 may stand for."""
+    if not isinstance(value, bool | np.bool_ | Integral) or value not in (0, 1):
+        raise ValueError(f"{name} must be True or False, got {value!r}.")
+    return bool(value)
 
 
 def check_option(name: str, value: Any, options: Collection[str]) -> str:

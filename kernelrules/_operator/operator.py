@@ -36,7 +36,7 @@ _BLOCK_ROWS, _BLOCK_OBJECTS = 1024, 256
 #: Tiles of sparse dot products pay from this share of stored values, and from this many products.
 _LEAST_FILLED, _LEAST_PRODUCTS = 0.02, 1e6
 #: Stands for gamma = 0, whose width would be infinite.
-_LEAST_GAMMA = 1e-300
+LEAST_GAMMA = 1e-300
 
 
 class KernelOperator:
@@ -73,7 +73,7 @@ class KernelOperator:
             self.widths = self.widths * program.stretch(rows.shape[1])
         if program.pairing is Pairing.MEASURE:
             distance = Metric("similarity", program.facts.measure, program.facts.finish)
-            self.widths = 1 / max(getattr(program.inner, "gamma", 1), _LEAST_GAMMA)
+            self.widths = 1 / max(getattr(program.inner, "gamma", 1), LEAST_GAMMA)
         # A window may tell the offsets of two empty columns apart, but a distance cannot.
         by_distance = program.pairing in (Pairing.DISTANCE, Pairing.MEASURE)
         may_narrow = by_distance and not all_columns and getattr(rows, "format", None) == "csr"

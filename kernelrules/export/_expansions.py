@@ -9,7 +9,7 @@ from scipy import special
 from .._data.sparsity import dense
 from .._operator.operator import KernelOperator
 from ..kernels._program import Program, describe
-from ..svm._base import bandwidth_of
+from ..svm._any_kernel import bandwidth_of
 from ..svm._explicit import ExplicitModel
 from ..svm._probability import _LEAST
 from ._algebra import solve_for_ones

@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._data.containers import by_rows
 from .._data.estimator import Estimator
 from .._data.spread import warn_if_lopsided
 from .._data.validation import (
+    as_objects,
     callers_level,
     check_number,
     check_objects,
@@ -188,9 +188,3 @@ def check_points(landmarks: Any) -> Any:
         return check_rows(landmarks, name="landmarks").copy()
     except ValueError as error:
         raise ValueError(f"landmarks must hold one point in each row. {error}") from error
-
-
-def as_objects(X: Any, name: str) -> Any:
-    """A 1-d array of objects, even where they happen to be vectors of one length."""
-    rows = check_objects(X, name=name)
-    return rows if rows.ndim == 1 else np.fromiter(by_rows(X), dtype=object, count=rows.shape[0])

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags
 
 from .._data.options import Gamma, KernelCheck
 from .._data.saving import public_in
@@ -20,26 +19,21 @@ from .._data.validation import (
     all_or_nothing,
     callers_level,
     check_bandwidth,
-    check_fitted,
+    check_flag,
     check_number,
     check_option,
-    check_rows,
-    validate_rows,
 )
-from .._operator.operator import KernelOperator, announce
+from .._operator.operator import KernelOperator
 from .._parallel.threads import single_threaded_blas, thread_count
 from .._solvers.least_squares.dual import Solution, solve
 from .._solvers.least_squares.moments import Moments, fit_features, moments_of
-from ..checks._gate import POLICIES, check_before_use
+from ..checks._gate import POLICIES
 from ..kernels import Kernel, _CallableKernel
 from ..kernels._binding import fitted_kernel
-from ..kernels._domain import check_domain
-from ..kernels._program import Program, describe
-from ..landmarks._base import as_objects
 from ..landmarks._basis import Basis, make_features
 from ..registry import is_function
-from ..svm._base import _Precomputed, bandwidth_of, check_flag, warn_if_gamma_is_unused
-from ..svm._function import read_if_needed_whole, whole_matrix
+from ..svm._any_kernel import AnyKernel, Precomputed, bandwidth_of, warn_if_gamma_is_unused
+from ..svm._function import read_if_needed_whole
 from ..svm._scale import Scale
 from ._base import Errors, RidgeModel, by_alpha, check_alpha, feature_coefficients, read_data
 from ._errors import DualErrors, FeatureErrors
@@ -48,35 +42,20 @@ from ._kernels import RidgeKernel, make_kernel, read_function
 from ._problem import Merged, WeightedGram
 
 
-def _lookup(matrix: Floats) -> Kernel:
-    """A precomputed matrix as a kernel of row numbers."""
-    return _Precomputed(lambda i, j: matrix[np.ix_(i, j)])
-
-
-class ExactRidge(RidgeModel):
+class ExactRidge(RidgeModel, AnyKernel):
     """The reading of the kernel and the data, and the fit at given alphas and gamma."""
 
-    kernel: Any
     degree: float
     coef0: float
     kernel_params: Mapping[str, Any] | None
     fit_intercept: bool
     tol: float
     max_iter: int | None
-    kernel_check: str
 
     #: The fields of a `Basis` and of its `Moments`, or None for a fit in the dual.
     _on_features: Any
 
     _rebuilt = ("_errors", "_operator")
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self._is_precomputed()
-        return tags
-
-    def _is_precomputed(self) -> bool:
-        return isinstance(self.kernel, str) and self.kernel == "precomputed"
 
     def _read(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> Merged:
         """Check the parameters, and keep the training data, which the error bars need."""
@@ -98,11 +77,8 @@ class ExactRidge(RidgeModel):
             del self.n_features_in_
         if not given:
             self.kernel_ = fitted_kernel(self, self.kernel_, X)
-        if given and X.shape[0] != X.shape[1]:
-            raise ValueError(
-                "A precomputed kernel must be the square matrix of its values between the "
-                f"training rows, but X is {X.shape[0]} x {X.shape[1]}."
-            )
+        else:
+            self._check_square(X)
         self.X_fit_ = dense(X) if given and sparse.issparse(X) else X.copy()
         self._flat, self._y = y.ndim == 1, y.reshape(len(y), -1)
         return Merged(self.X_fit_, self._y, self._weights)
@@ -124,10 +100,6 @@ class ExactRidge(RidgeModel):
     def _make_kernel(self, gamma: float) -> Kernel:
         return make_kernel(self.kernel, gamma, self.degree, self.coef0, self.kernel_params)
 
-    @property
-    def _program(self) -> Program:
-        return describe(_lookup(self.X_fit_) if isinstance(self.kernel_, str) else self.kernel_)
-
     def _takes_gamma(self) -> bool:
         """Whether gamma is a parameter of the named kernel, and not a width."""
         if not isinstance(self.kernel, str):
@@ -142,26 +114,9 @@ class ExactRidge(RidgeModel):
             return self.kernel_, 1.0
         return self.kernel_, gamma**-0.5 if np.ndim(gamma) else bandwidth_of(gamma)
 
-    def _check_kernel(self, rows: Merged) -> None:
-        program, given = self._program, isinstance(self.kernel_, str)
-        points = rows.kept.astype(object) if given else self.X_fit_
-        check_before_use(
-            program.kernel,
-            "mercer",
-            dim=points.shape[1] if points.ndim == 2 else None,
-            policy=self.kernel_check,
-            use=type(self).__name__,
-            X=None if program.is_window else points if given else points[rows.kept],
-            positions=rows.kept,
-            matrix=self.X_fit_ if given else None,
-            lenient=given,
-        )
-        if not given:
-            announce(self, self.kernel_)
-
     def _gram(self, rows: Merged, kernel: Any, bandwidth: Any, work: str) -> WeightedGram:
         if isinstance(kernel, str):
-            operator = KernelOperator(_lookup(self.X_fit_), rows.first)
+            operator = KernelOperator(Precomputed(self.X_fit_), rows.first)
         else:
             operator = KernelOperator(kernel, self.X_fit_[rows.first], bandwidth)
         n_threads, label = thread_count(self.n_jobs), self._label(work)
@@ -237,20 +192,11 @@ class ExactRidge(RidgeModel):
             self._operator = KernelOperator(self.kernel_, points, self._bandwidth)
 
     def _queries(self, X: Any) -> Any:
-        check_fitted(self)
-        if self._whole is not None:
-            return whole_matrix(self._whole[0], X, self._whole[1])
-        if self.X_fit_.ndim == 1:
-            return as_objects(X, "X")
-        if self._is_precomputed():
-            check_rows(X)  # Bad values are named before a wrong shape, as scikit-learn asks.
-        X = validate_rows(self, X, reset=False)
-        check_domain(self._program.kernel, X)
-        return X
+        return self._read_queries(X)
 
     def _bind(self, X: Any) -> tuple[KernelOperator, Any]:
         if (kept := self._operator) is None:
-            return KernelOperator(_lookup(dense(X)), self._support), np.arange(X.shape[0])
+            return KernelOperator(Precomputed(dense(X)), self._support), np.arange(X.shape[0])
         return KernelOperator(self.kernel_, kept.rows, self._bandwidth, like=kept), X
 
     def _make_errors(self, alpha: float, columns: Indices) -> Errors:
@@ -369,7 +315,7 @@ class KernelRidge(ExactRidge):
             alphas = check_alpha(self.alpha, self._y.shape[1])
             scale = Scale(self.X_fit_, self._weights).seen_by(self._program.kernel)
             self.kernel_, self._bandwidth = self._at(gamma := self._read_gamma(scale))
-            self._check_kernel(rows)
+            self._check_kernel(self.X_fit_, self._weights)
             if self._program.has_width and not np.ndim(gamma):
                 scale.warn_if_lopsided(self)
             self._fit(rows, alphas)

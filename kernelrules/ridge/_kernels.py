@@ -13,7 +13,7 @@ from ..kernels._base import count_rows
 from ..kernels._names import KernelOrMatrix
 from ..kernels._program import describe
 from ..registry import resolve_kernel
-from ..svm._function import _works_on_blocks
+from ..svm._function import works_on_blocks
 
 RidgeKernel: TypeAlias = KernelOrMatrix | Literal["additive_chi2", "polynomial"]
 _Function = Callable[..., Any]
@@ -48,7 +48,7 @@ def read_function(
         rows = check_objects(X)
     except (TypeError, ValueError):
         return function, False
-    if rows.ndim == 2 and not _passes(_works_on_blocks, _CallableKernel(function), rows):
+    if rows.ndim == 2 and not _passes(works_on_blocks, _CallableKernel(function), rows):
         by_pairs = _with(pairwise.pairwise_kernels, {"metric": function}, named=function)
         ends = rows[[0]], rows[[count_rows(rows) - 1]]
         if _passes(lambda: isinstance(by_pairs(*ends).item(), Real)):

@@ -12,7 +12,7 @@ from .._data.options import KernelCheck, Landmarks, Penalty, Selection, Sigma
 from .._data.saving import public_in
 from .._data.sparsity import stack_rows
 from .._data.typing import Floats, Indices
-from .._data.validation import all_or_nothing, check_option
+from .._data.validation import all_or_nothing, as_objects, check_option
 from .._operator.operator import KernelOperator
 from .._parallel.shards import LocalShards, Shards
 from .._parallel.threads import single_threaded_blas, thread_count
@@ -20,7 +20,7 @@ from .._solvers.least_squares.moments import Moments, fit_features, moments_of
 from ..kernels._binding import fitted_kernel
 from ..kernels._names import KernelOrFunction
 from ..kernels._program import describe
-from ..landmarks._base import LandmarkEstimator, as_objects
+from ..landmarks._base import LandmarkEstimator
 from ..landmarks._basis import Basis, make_basis, make_features
 from ..landmarks._drawing import Codes, _codes, _scramble
 from ..landmarks._penalised import PenalisedLandmarks

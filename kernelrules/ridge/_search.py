@@ -16,14 +16,13 @@ from .._data.saving import public_in
 from .._data.sparsity import dense
 from .._data.spread import spread
 from .._data.typing import Floats
-from .._data.validation import all_or_nothing, callers_level, check_number
+from .._data.validation import all_or_nothing, callers_level, check_flag, check_number
 from .._parallel.shards import map_blocks
 from .._parallel.threads import single_threaded_blas, thread_count
 from .._solvers.least_squares.dual import FACTOR_BYTES
 from .._solvers.least_squares.factors import Indefinite
 from .._solvers.least_squares.left_out import MOST_EIGENVECTORS, FeatureSpectrum, Spectrum
 from ..kernels import Kernel
-from ..svm._base import check_flag
 from ..svm._scale import Scale
 from ._base import check_alpha
 from ._errors import EXACT_ROWS
@@ -187,7 +186,7 @@ class KernelRidgeCV(ExactRidge):
                 )
             gammas = self._set_scale()
             self.kernel_, _ = self._at(gammas.max())
-            self._check_kernel(rows)
+            self._check_kernel(self.X_fit_, self._weights)
             best = self._search(rows, gammas)
             if self.per_feature:
                 best = self._tune(rows, best)

@@ -1,8 +1,6 @@
 """What all the support vector machines share: input, the kernel, and the fitted expansion."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,57 +9,43 @@ from scipy import sparse
 from sklearn import get_config
 from sklearn.utils import Tags
 
-from .._data.containers import by_rows
-from .._data.estimator import Estimator
 from .._data.nonempty import NonemptyColumns
 from .._data.sparsity import compressed, dense
 from .._data.typing import Floats, Indices, Matrix
 from .._data.validation import (
-    callers_level,
-    check_fitted,
+    check_flag,
     check_number,
     check_objects,
     check_option,
-    check_rows,
     check_sample_weight,
     validate_rows,
     validate_rows_and_target,
 )
 from .._operator.gram import given
-from .._operator.operator import KernelOperator, announce
+from .._operator.operator import KernelOperator
 from .._parallel.threads import single_threaded_blas, thread_count, threads_for
 from .._solvers.dual.primal import ExplicitKernel, centre
 from .._solvers.dual.solver import Solver
-from ..checks._gate import POLICIES, check_before_use
-from ..kernels import Kernel, PairwiseKernel, _CallableKernel
+from ..checks._gate import POLICIES
+from ..kernels import Kernel, _CallableKernel
 from ..kernels._base import count_rows
 from ..kernels._binding import fitted_kernel
-from ..kernels._domain import check_domain
-from ..kernels._program import Program, describe
+from ..kernels._program import describe
 from ..registry import is_function, resolve_kernel
+from ._any_kernel import AnyKernel, bandwidth_of, warn_if_gamma_is_unused
 from ._explicit import ExplicitModel, expansion_of
-from ._function import read_if_needed_whole, whole_matrix
+from ._function import read_if_needed_whole
 from ._scale import Scale
 from ._training import LARGEST_COEFFICIENT, Outcome, cache_info, warn_if_unfinished
 
-#: Stands for gamma = 0, whose width would be infinite.
-_LEAST_GAMMA = 1e-300
 #: Rows of a precomputed matrix that are copied at a time.
 _PRECOMPUTED_ROWS = 1024
 #: A profile gives this many values in a tenth of the time that it takes to make its table.
 _UNTABULATED_VALUES = 1 << 16
-_SPARSE_PRECOMPUTED = "Sparse precomputed kernels are not supported: pass X.toarray()."
 _TOO_LARGE = (
     f"The dual coefficients are too large: the limit is {LARGEST_COEFFICIENT:g}. Scale the "
     "features, or lower C or the weights."
 )
-
-
-def check_flag(name: str, value: Any) -> bool:
-    """True or False, which 1 and 0 may stand for."""
-    if not isinstance(value, bool | np.bool_ | Integral) or value not in (0, 1):
-        raise ValueError(f"{name} must be True or False, got {value!r}.")
-    return bool(value)
 
 
 def check_C(value: Any, name: str = "C") -> float:
@@ -69,23 +53,6 @@ def check_C(value: Any, name: str = "C") -> float:
     if isinstance(value, float | np.floating) and value == np.inf:
         return np.inf
     return check_number(name, value, 0, above=True)
-
-
-def warn_if_gamma_is_unused(kernel: Any, program: Program, gamma: Any) -> None:
-    """``kernel`` and ``gamma`` are an estimator's parameters. None and "scale" are defaults."""
-    is_given = not (gamma is None or (isinstance(gamma, str) and gamma == "scale"))
-    if is_given and isinstance(kernel, Kernel) and not program.has_width:
-        warnings.warn(
-            f"gamma={gamma!r} is not used: the kernel object {kernel!r} has no width, and keeps "
-            "its own parameters. Set them on the kernel, or give the kernel by name.",
-            UserWarning,
-            stacklevel=callers_level(),
-        )
-
-
-def bandwidth_of(gamma: float) -> float:
-    """The h for which exp(-gamma·r²) is exp(-r²/h²)."""
-    return float(max(gamma, _LEAST_GAMMA) ** -0.5)
 
 
 def _as_attribute(values: Any) -> Any:
@@ -103,23 +70,9 @@ class Frame(NamedTuple):
     explicit: ExplicitKernel | None
 
 
-class _Precomputed(PairwiseKernel):
-    """Shows a precomputed matrix to the Mercer check, with row numbers as the objects."""
-
-    def __init__(self, lookup: Any) -> None:
-        self.lookup = lookup
-
-    def pairwise(self, X: Any, Y: Any) -> Any:
-        return self.lookup(np.asarray(X, dtype=np.intp), np.asarray(Y, dtype=np.intp))
-
-    def __repr__(self) -> str:
-        return "'precomputed'"
-
-
-class BaseSVM(Estimator):
+class BaseSVM(AnyKernel):
     """A fitted model is Σ dual_coef_·K(support_vectors_, x) + intercept_, for each problem."""
 
-    kernel: Any
     degree: int
     gamma: Any
     coef0: float
@@ -128,13 +81,10 @@ class BaseSVM(Estimator):
     cache_size: float
     max_iter: int
     n_jobs: int | None
-    kernel_check: str
 
     _normals: Any
     #: The fields of an `ExplicitModel`. Most models have none, and older pickles lack the name.
     _explicit: dict[str, Any] | None = None
-    #: A function that cannot be called on blocks, and the training rows as they were given.
-    _whole: tuple[Any, Any] | None = None
 
     _rebuilt = ("_coefficients", "_operator", "_normals", "_nonempty")
     #: The dual coefficients add up to zero, so a linear model is the same on shifted rows.
@@ -142,7 +92,6 @@ class BaseSVM(Estimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self._is_precomputed()
         tags.input_tags.sparse = not self._is_precomputed()
         return tags
 
@@ -156,9 +105,6 @@ class BaseSVM(Estimator):
             coef = ExplicitModel(**self._explicit).put_into(coef)
         return _as_attribute(coef)
 
-    def _is_precomputed(self) -> bool:
-        return isinstance(self.kernel, str) and self.kernel == "precomputed"
-
     def _check_parameters(self) -> None:
         check_number("degree", self.degree, 0, 2**31, integer=True)
         check_number("coef0", self.coef0)
@@ -168,6 +114,10 @@ class BaseSVM(Estimator):
         check_flag("shrinking", self.shrinking)
         check_option("kernel_check", self.kernel_check, POLICIES)
         thread_count(self.n_jobs)
+
+    def _check_matrix(self, X: Any) -> None:
+        if sparse.issparse(X):
+            raise TypeError("Sparse precomputed kernels are not supported: pass X.toarray().")
 
     def _resolve_kernel(self, gamma: float) -> Kernel | str:
         if self._is_precomputed() or self._whole is not None:
@@ -204,19 +154,9 @@ class BaseSVM(Estimator):
         if X.ndim == 1 or self._whole is not None:
             del self.n_features_in_
         if self._is_precomputed():
-            if sparse.issparse(X):
-                raise TypeError(_SPARSE_PRECOMPUTED)
-            if X.shape[0] != X.shape[1]:
-                raise ValueError(
-                    "A precomputed kernel must be the square matrix of its values between the "
-                    f"training rows, but X is {X.shape[0]} x {X.shape[1]}."
-                )
+            self._check_square(X)
         self.shape_fit_ = X.shape
         return X, y, check_sample_weight(sample_weight, count_rows(X))
-
-    @property
-    def _program(self) -> Program:
-        return describe(_Precomputed(None) if isinstance(self.kernel_, str) else self.kernel_)
 
     def _uses_gamma(self) -> bool:
         program = self._program
@@ -249,26 +189,7 @@ class BaseSVM(Estimator):
         self._set_kernel(gamma, scale)
         program = self._program
         warn_if_gamma_is_unused(self.kernel, program, getattr(self, "gamma", None))
-        X, weights = scale.X, scale.weights
-        kernel, rows = self.kernel_, X
-        if isinstance(kernel, str):
-            kernel = _Precomputed(lambda i, j: X[np.ix_(i, j)])
-            rows = np.arange(len(X)).astype(object)
-        if not program.is_window and not weights.all():
-            rows = rows[np.flatnonzero(weights)]
-        check_before_use(
-            kernel,
-            "mercer",
-            dim=rows.shape[1] if rows.ndim == 2 else None,
-            policy=self.kernel_check,
-            use=type(self).__name__,
-            X=None if program.is_window else rows,
-            positions=weights.nonzero()[0],
-            matrix=X if isinstance(self.kernel_, str) else None,
-            lenient=isinstance(self.kernel_, str),
-        )
-        if not isinstance(self.kernel_, str):
-            announce(self, self.kernel_)
+        self._check_kernel(scale.X, scale.weights)
         if program.has_width:
             scale.seen_by(program.kernel).warn_if_lopsided(self)
 
@@ -370,23 +291,6 @@ class BaseSVM(Estimator):
     def _by_problem(self) -> sparse.csr_array:
         """The coefficients, with a row for each problem and a column for each support vector."""
         return compressed(self._coefficients.T)
-
-    def _read_queries(self, X: Any) -> Any:
-        check_fitted(self)
-        if self._whole is not None:
-            return whole_matrix(self._whole[0], X, self._whole[1])
-        if len(self.shape_fit_) == 1:
-            objects = check_objects(X)
-            if objects.ndim == 1:
-                return objects
-            # Sequences that happen to be of one length.
-            return np.fromiter(list(by_rows(X)), dtype=object, count=count_rows(objects))
-        if isinstance(self.kernel_, str) and sparse.issparse(check_rows(X)):
-            raise TypeError(_SPARSE_PRECOMPUTED)
-        X = validate_rows(self, X, reset=False)
-        if not isinstance(self.kernel_, str):
-            check_domain(self.kernel_, X)
-        return X
 
     def _linear_values(self, X: Matrix) -> Floats:
         with single_threaded_blas():

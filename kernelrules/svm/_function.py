@@ -33,7 +33,7 @@ def whole_matrix(function: _Function, X: Any, rows: Any) -> Floats:
 def read_if_needed_whole(function: _Function, X: Any) -> tuple[Any, Floats] | None:
     """A copy of X and its Gram matrix, unless the function can be called on blocks of its rows."""
     try:
-        if _works_on_blocks(_CallableKernel(function), check_objects(X)):
+        if works_on_blocks(_CallableKernel(function), check_objects(X)):
             return None
         first_failure = None
     except (TypeError, ValueError) as failure:
@@ -49,7 +49,7 @@ def read_if_needed_whole(function: _Function, X: Any) -> tuple[Any, Floats] | No
         raise ValueError(f"{first_failure} On X as it was given: {failure}") from failure
 
 
-def _works_on_blocks(kernel: _CallableKernel, rows: Any) -> bool:
+def works_on_blocks(kernel: _CallableKernel, rows: Any) -> bool:
     """The second block is not square, so that a product by elements cannot pass for a matrix's."""
     some = rows[np.linspace(0, count_rows(rows) - 1, _PROBED_ROWS).astype(np.intp)]
     square = kernel._evaluate(some, some).copy()

@@ -16,6 +16,7 @@ from .._data.typing import Floats, Indices
 from .._data.validation import (
     callers_level,
     check_class_count,
+    check_flag,
     check_option,
     class_weights,
     encode_classes,
@@ -23,7 +24,7 @@ from .._data.validation import (
 from .._parallel.threads import progress_bar, single_threaded_blas, thread_count, threads_for
 from ..kernels._base import count_rows
 from ._ballot import count, sure_winners
-from ._base import BaseSVM, Frame, check_flag
+from ._base import BaseSVM, Frame
 from ._pairs import Classes, PairTable
 from ._probability import couple
 from ._training import run_tasks
