@@ -281,3 +281,9 @@ def test_a_density_on_a_plane(rng, metric, order):
     assert ax.figure.axes[1].get_ylim()[1] == pytest.approx(
         np.exp(model.score_samples(frame).max()), rel=0.15
     )
+
+
+def test_the_colour_bar_spans_targets_that_the_model_falls_short_of():
+    targets = 100 * X[:, 0]
+    surface = plot_boundary(kr.SVR(C=1e-3).fit(X, targets), X, targets, resolution=9).collections[0]
+    assert surface.get_clim() == (targets.min(), targets.max())

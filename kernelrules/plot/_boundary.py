@@ -47,7 +47,7 @@ def plot_boundary(
     """Colour the plane by a model's predictions, with the rows, support vectors or landmarks.
 
     With ``predict_proba``, a class's colour fades as its probability falls to an even share.
-    A regressor gets a colour bar.
+    A regressor gets a colour bar, which spans its predictions and ``y``.
 
     Parameters
     ----------
@@ -100,6 +100,9 @@ def plot_boundary(
         colours["cmap"] = (
             ListedColormap(_COLOURS[: max(len(classes), 2)]) if few else "gist_rainbow"
         )
+    elif labels is not None:  # Or rows that the model falls short of would look well fitted.
+        both = np.ma.masked_invalid(np.r_[predicted.ravel(), labels.astype(float)])
+        colours |= {"vmin": both.min(), "vmax": both.max()}
     ax = given_or_new(ax)
     surface: Any = ax.pcolormesh(*sides, predicted, **colours)
     ax.set(xlabel=rows.names[0], ylabel=rows.names[1])
