@@ -361,7 +361,7 @@ def test_large_tables_get_landmark_ridge(rng):
     ],
 )
 def test_numbers_in_text(text, decimal, value):
-    assert_array_equal(cells.as_numbers([[text]], decimal), [[value]])
+    assert_array_equal(cells.as_numbers([[text], ["1"]], decimal), [[value], [1]])
 
 
 def test_the_functions_that_pickles_hold_stay_in_place():
@@ -376,4 +376,41 @@ def test_the_functions_that_pickles_hold_stay_in_place():
         "as_points": {"degrees": True, "radius": 1},
     }.items():
         function = pickle.loads(f"ckernelrules._data.cells\n{name}\n.".encode())
-        assert len(function([[1, 2]], **arguments)) == 1
+        assert len(function([[None, 2]], **arguments)) == 1
+
+
+@pytest.mark.parametrize("mark", ".,")
+@pytest.mark.parametrize("unit", [1, 1000], ids=["thousands", "decimals"])
+def test_a_mark_before_three_digits_is_read_by_the_cells_without_one(rng, mark, unit):
+    values = rng.integers(300, 3000, N) if unit == 1 else rng.integers(8, 40, N) * 125
+    written = [f"{v:,}".replace(",", mark) for v in values]
+    if unit == 1000:
+        written = [cell.removesuffix(f"{mark}000") for cell in written]
+    X, y = pd.DataFrame({"amount": written}), values > np.median(values)
+    found = advise(X, y).estimator[0].fit_transform(X)
+    assert_allclose(found[:, 0], (values - values.mean()) / values.std(), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("layout", "later"), [("{} kg", "150 lb"), ("{}/03/2020", "2020-03-15")], ids=["unit", "date"]
+)
+def test_a_column_that_changes_its_form_is_not_lost_in_silence(rng, layout, later):
+    values = rng.integers(1, 29, N)
+    X, y = pd.DataFrame({"cell": map(layout.format, values)}), values > 14
+    model = advise(X, y).estimator.fit(X, y)
+    model.predict(pd.DataFrame({"cell": [*X["cell"][:2], later, None, "n/a", "?"]}))
+    with pytest.warns(UserWarning, match=f"such as '{later}', cannot be read"):
+        model.predict(pd.DataFrame({"cell": [later, None]}))
+
+
+def test_a_price_index_is_no_id(rng):
+    X = pd.DataFrame({"price_index": rng.integers(9000, 90_000, N), "sample_index": range(N)})
+    X["index"] = rng.permutation(100 * N)[:N]
+    advice, score = held_out(X, X["price_index"].to_numpy() > 50_000)
+    assert score > 0.9 and advice.reason.count("is an ID") == 2
+
+
+def test_y_as_a_table_of_one_column_is_found_in_x(rng):
+    X = pd.DataFrame({"x": rng.random(N), "late": rng.random(N) > 0.5})
+    with pytest.warns(UserWarning, match="column-vector"):
+        assert "'late' is dropped: it is y itself" in advise(X, X[["late"]]).reason

@@ -6,6 +6,7 @@ their paths and their arguments' names: those must not move.
 
 import re
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
@@ -130,6 +131,19 @@ def days(column: NDArray[Any], layout: str | None = None) -> Floats:
     return _each(read, column, float)
 
 
+def _noting_losses(column: NDArray[Any], values: Floats) -> Floats:
+    """A stray cell is a gap. If most are, the column has changed its unit or its layout."""
+    unread = text(column[np.isnan(values)])
+    lost = [cell for cell in unread if cell.strip().lower() not in BLANKS]
+    if len(lost) > len(column) - len(unread):
+        warnings.warn(
+            f"{len(lost):,} of a column's {len(column):,} cells, such as {lost[0]!r}, cannot be "
+            "read and are taken for gaps. Write them as in the table that advise was given.",
+            stacklevel=2,
+        )
+    return values
+
+
 def as_cells(X: Any) -> NDArray[Any]:
     """An array of objects, without the names that scikit-learn would refuse."""
     return np.column_stack([np.fromiter(column, object, len(column)) for column in columns_of(X)])
@@ -148,7 +162,8 @@ def as_documents(X: Any) -> NDArray[Any]:
 
 
 def as_numbers(X: Any, decimal: str = ".", unit: str = "") -> Floats:
-    return np.column_stack([numbers(column, decimal, unit) for column in columns_of(X)])
+    read = [_noting_losses(column, numbers(column, decimal, unit)) for column in columns_of(X)]
+    return np.column_stack(read)
 
 
 def on_circles(elapsed: Any, cycles: Sequence[str]) -> list[Any]:
@@ -163,7 +178,8 @@ def on_sphere(latitude: Any, longitude: Any) -> list[Any]:
 
 
 def as_times(X: Any, layout: str | None, cycles: Sequence[str]) -> Floats:
-    return np.column_stack(on_circles(days(columns_of(X)[0], layout), cycles))
+    column = columns_of(X)[0]
+    return np.column_stack(on_circles(_noting_losses(column, days(column, layout)), cycles))
 
 
 def as_radians(X: Any, degrees: bool) -> Floats:

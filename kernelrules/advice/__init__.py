@@ -126,7 +126,7 @@ def _prepare(X: Any, y: Any, n_rows: int, n_columns: int) -> Features:
 
 def _unless_target(column: Column, X: Any, y: Any) -> Column:
     """It is easy to forget to drop y from the table that it came from."""
-    if column_names(X) and column.name == getattr(y, "name", None):
+    if column_names(X) and column.name in (column_names(y) or [getattr(y, "name", None)]):
         own, target = cells.columns_of(X)[column.place], cells.columns_of(y)[0]
         if (cells.text(own) == cells.text(target)).all():
             return replace(column, kind="useless", remark="is y itself")

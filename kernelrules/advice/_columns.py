@@ -164,12 +164,16 @@ def _numbers(values: Floats, name: Any, remark: str = "", form: Any = None) -> t
         return "flag", values, remark, form
     if not (distinct % 1).any():
         unique = len(distinct) >= max(_UNIQUE * len(known), _FEWEST_FOR_ID)
-        if unique and (words[-1] in _ID_WORDS or words[0] in ("id", "unnamed")):
+        # Measurements that filled half their range would repeat.
+        counts_rows = unique and len(distinct) == len(known) and np.ptp(distinct) < 2 * len(known)
+        is_named_id = words[-1] in _ID_WORDS or words[0] in ("id", "unnamed")
+        if words[-1] == "index":  # A price index is a measurement.
+            is_named_id = counts_rows or _ID_WORDS.issuperset(words)
+        if unique and is_named_id:
             return "useless", values, "is an ID, by its name and its distinct whole numbers"
         if words[-1] in _CODE_WORDS:
             return "category", cells.text(values), "is taken for codes, by its name"
-        # Measurements that filled half their range would repeat.
-        if unique and len(distinct) == len(known) and np.ptp(distinct) < 2 * len(known):
+        if counts_rows:
             remark = "counts like a row number: drop it if it is an ID"
     return "number", values, remark, form
 
@@ -209,10 +213,12 @@ def _parsed(strings: NDArray[Any], name: Any) -> tuple[Any, ...] | None:
     if marks and any(re.fullmatch(r"0\d+", cell) for cell in filled):
         return _labels(strings, "is taken for codes, by its leading zeros")
     if marks:
-        decimal, unit = marks[0]
+        # "1.200" beside "950" is 1200, and beside "2" it is 1.2.
+        mark = min(marks, key=lambda notation: _spread_of_sizes(cells.numbers(filled, *notation)))
+        decimal, unit = mark
         remark = f"holds {'times' if ':' in trial[0] else 'numbers'} as text, which are read"
         remark += " with a decimal comma" * (decimal == ",") + f" without {unit!r}" * bool(unit)
-        found = _numbers(cells.numbers(strings, decimal, unit), name, remark + left, marks[0])
+        found = _numbers(cells.numbers(strings, decimal, unit), name, remark + left, mark)
         return ("category", strings, found[2]) if found[0] == "category" else found
     layouts, left = best(cells.days, _LAYOUTS)
     if layouts:
@@ -224,6 +230,12 @@ def _parsed(strings: NDArray[Any], name: Any) -> tuple[Any, ...] | None:
     if share > 0.5:
         return _labels(strings, f"is only {share:.0%} numbers: clean it if it is a quantity")
     return None
+
+
+def _spread_of_sizes(values: Floats) -> float:
+    """Rounded, so that a common factor leaves it exactly as it was."""
+    sizes = abs(values[np.isfinite(values) & (values != 0)])
+    return round(np.log(sizes).std(), 6) if len(sizes) else 0.0
 
 
 def _labels(strings: NDArray[Any], remark: str = "") -> tuple[Any, ...]:
