@@ -151,31 +151,28 @@ def test_a_grid_in_use_outlives_its_place_in_the_table(float32):
     assert grid() is None
 
 
-def test_a_plugins_state_is_read_while_other_threads_add_to_it():
+def while_growing(box, work):
+    """``work()``, with an item added to ``box`` wherever another thread could get a turn."""
+
+    def grow(*event):
+        box[f"_kept{len(box)}"] = 1.0
+        return grow
+
+    before = sys.gettrace()
+    sys.settrace(grow)
+    try:
+        return work()
+    finally:
+        sys.settrace(before)
+
+
+def test_a_plugins_state_is_read_while_it_grows():
     kernel = Traced()
-    kernel.memo = dict.fromkeys(range(40), 1.0)
-
-    def work(i):
-        for key in range(2000):
-            if i % 2:
-                kernel.memo[i, key] = 1.0
-                del kernel.memo[i, key]
-            else:
-                assert 1.0 in _state(kernel)
-
-    at_once(work)
+    kernel.memo = {}
+    assert 1.0 in while_growing(kernel.memo, lambda: _state(kernel))
 
 
-def test_a_model_is_saved_while_other_threads_add_to_it():
+def test_a_model_is_saved_while_it_grows():
     """A model keeps some things from the first prediction that needs them."""
     model = kernelrules.KernelRuleRegressor()
-
-    def work(i):
-        for _ in range(2000):
-            if i % 2:
-                setattr(model, f"_kept{i}", 1)
-                delattr(model, f"_kept{i}")
-            else:
-                assert model.__getstate__()["degree"] == 0
-
-    at_once(work)
+    assert while_growing(vars(model), model.__getstate__)["degree"] == 0
