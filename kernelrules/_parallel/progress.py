@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from math import log
+from threading import Lock
 from typing import Any
 
 from .threads import progress_bar
@@ -19,6 +20,7 @@ class Forecast(AbstractContextManager["Forecast"]):
     def __init__(self, label: str | None = None, **options: Any) -> None:
         self.step_size, self._done, self._total = 1, 0.0, 0.0
         self._bar: Any = progress_bar(label, **options)
+        self._lock = Lock()
 
     def __exit__(self, *failure: object) -> None:
         if failure[0] is None:
@@ -26,9 +28,10 @@ class Forecast(AbstractContextManager["Forecast"]):
         self._bar.__exit__(*failure)
 
     def advance(self, units: float = 1) -> None:
-        self._done += units
-        if 0 < self._total < self._done:
-            self.expect(1)
+        with self._lock:  # Each thread of a sweep calls this.
+            self._done += units
+            if 0 < self._total < self._done:
+                self.expect(1)
         self._bar.update(units)
 
     def expect(self, steps: float) -> None:
