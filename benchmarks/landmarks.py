@@ -39,6 +39,14 @@ def workloads(data: Path | None) -> Iterator[Workload]:
         yield Workload("flights", datasets.real(data, "flights"), 500, 1, 1)
 
 
+def first_rows(load: Workload, n_rows: int) -> Workload:
+    X, y, *_ = load.split
+    if len(X) <= n_rows:
+        return load
+    split = load.split._replace(X=X[:n_rows], y=y[:n_rows])
+    return load._replace(name=f"{load.name}, {n_rows:,} rows", split=split)
+
+
 def loss(model: Any, X: Any, y: Any) -> float:
     """The hinge or logistic loss, added over the rows."""
     scores = model.decision_function(X).reshape(len(y), -1)
@@ -125,7 +133,9 @@ def crossover(splits: dict[str, datasets.Split], sizes: list[int]) -> None:
 def run(data: Path | None) -> None:
     loads = list(workloads(data))
     compare(KernelLogisticRegression, LogisticRegression(max_iter=1000), loads)
-    compare(LandmarkSVC, LinearSVC(loss="hinge"), loads)
+    compare(LandmarkSVC, LinearSVC(loss="hinge"), [first_rows(load, 100_000) for load in loads])
+    if data is not None:
+        compare(LandmarkSVC, LinearSVC(loss="hinge"), loads[-1:])
     print("\n## Landmark models on many rows\n", flush=True)
     if data is None:
         growth(KernelLogisticRegression, [50_000])

@@ -35,3 +35,13 @@ def test_the_interior_point_finishes_features_of_unlike_sizes(rng):
     X *= [100, 10, 100, 100]
     model = LandmarkSVC(kernel="poly", landmarks=X[:30], penalty="identity")
     assert model.fit(X, y).score(X, y) > 0.85
+
+
+@pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+def test_rows_are_whitened_where_sums_would_be_too_noisy(rng, monkeypatch):
+    """Nearly redundant landmarks magnify the rounding of a pass, unless it is the same in each."""
+    X = rng.normal(size=(2000, 2))
+    y = X[:, 0] * X[:, 1] + rng.normal(size=2000) > 0
+    monkeypatch.setattr(newton, "FREE_OPERATIONS", 0)
+    model = KernelLogisticRegression(landmarks=X[:150], C=1e4, tol=1e-7)
+    assert model.fit(X, y).n_iter_ < 30
