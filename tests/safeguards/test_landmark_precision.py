@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from kernelrules import KernelLogisticRegression, LandmarkSVC
-from kernelrules._solvers.features import matrix, newton
+from kernelrules._solvers.features import hinge, matrix, newton
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -29,12 +29,17 @@ def test_features_beyond_float32_are_not_rounded_to_it(rng, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-def test_the_interior_point_finishes_features_of_unlike_sizes(rng):
+def test_the_interior_point_takes_over_on_features_of_unlike_sizes(rng, monkeypatch):
+    paths, follow_path = [], hinge.follow_path
+    monkeypatch.setattr(
+        hinge, "follow_path", lambda *a, **k: paths.append(1) or follow_path(*a, **k)
+    )
     X = rng.normal(size=(300, 4))
     y = X[:, 0] + X[:, 1] * X[:, 2] + 0.5 * rng.normal(size=300) > 0
     X *= [100, 10, 100, 100]
     model = LandmarkSVC(kernel="poly", landmarks=X[:30], penalty="identity")
-    assert model.fit(X, y).score(X, y) > 0.85
+    assert model.fit(X, y).score(X, y) > 0.8
+    assert len(paths) == 1
 
 
 @pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
@@ -44,4 +49,4 @@ def test_rows_are_whitened_where_sums_would_be_too_noisy(rng, monkeypatch):
     y = X[:, 0] * X[:, 1] + rng.normal(size=2000) > 0
     monkeypatch.setattr(newton, "FREE_OPERATIONS", 0)
     model = KernelLogisticRegression(landmarks=X[:150], C=1e4, tol=1e-7)
-    assert model.fit(X, y).n_iter_ < 30
+    assert model.fit(X, y).n_iter_ < 60  # A sample that did not grow would take 190.

@@ -70,11 +70,12 @@ def fit_logistic(
             if error <= tol or idle == _MEMORY:
                 return LinearFit(coef + step * (error <= tol), n_iter, error)
             noise = _NOISE if shards is exact else _ROUGH_NOISE
+            full = step
             step, new_value, new_gradient = _search(shards, coef, value, gradient, step, noise)
             gained = error < least_error or new_value < value * (1 - noise)
             least_error, idle = min(least_error, error), 0 if gained else idle + 1
             coef = coef + step
-            hessian.learn(coef, step, new_gradient - gradient)
+            hessian.learn(coef, step, new_gradient - gradient, was_cut=step is not full)
             value, gradient = new_value, new_gradient
             bar.set_postfix_str(f"step {error:.1e}", refresh=False)
             bar.update()
@@ -118,10 +119,7 @@ class _Hessian:
         self._sample_rows = sample_rows / np.sqrt(n_scores)
         block_bytes = max(8 * width**2, 4 * n_rows)
         self._n_blocks = int(np.clip(_HESSIAN_BYTES // block_bytes, 1, n_scores))
-        # Renewing waits until passes have cost as much, so it can at most double the time.
-        cost = self._n_blocks * width**2 * (min(self._sample_rows, n_rows) + width)
-        pass_cost = n_rows * width * (40 + 4 * n_scores)
-        self._wait = cost / pass_cost if cost > FREE_OPERATIONS else 0
+        self._pass_cost = n_rows * width * (40 + 4 * n_scores)
         # At the start every class has the same curvature, but for a factor.
         (gram,) = problem.shards.total(_grams, coef, 1, sample_rows)
         self._row_size = float(np.sqrt(gram.diagonal()[:-1].sum() / max(gram[-1, -1], 1e-300)))
@@ -131,10 +129,13 @@ class _Hessian:
         """A bound on the change in any score of a row of typical size."""
         return float(np.max(np.linalg.norm(step[:-1], axis=0) * self._row_size + np.abs(step[-1])))
 
-    def learn(self, coef: Floats, step: Floats, gradient_change: Floats) -> None:
+    def learn(self, coef: Floats, step: Floats, gradient_change: Floats, was_cut: bool) -> None:
         """Take account of a step that ended at ``coef``."""
         if (bend := float(np.vdot(step, gradient_change))) > 0:
             self._pairs.append((step, gradient_change, bend))
+        # New blocks that overshoot have missed the few rows that hold some direction.
+        if was_cut and not self._moves:
+            self._sample_rows *= 2
         self._moves.append(self.largest_effect(step))
         if self._is_stale():
             self._blocks: list[Curvature] = []
@@ -157,6 +158,13 @@ class _Hessian:
         for (step, change, bend), amount in zip(self._pairs, reversed(amounts), strict=True):
             result += (amount - np.vdot(change, result) / bend) * step
         return result
+
+    @property
+    def _wait(self) -> float:
+        """Renewing waits until passes have cost as much, so it can at most double the time."""
+        n_rows, width = self._problem.n_rows, self._problem.width
+        cost = self._n_blocks * width**2 * (min(self._sample_rows, n_rows) + width)
+        return cost / self._pass_cost if cost > FREE_OPERATIONS else 0
 
     def _is_stale(self) -> bool:
         # A row's curvature changes by at most a factor of e when its score changes by 1.
