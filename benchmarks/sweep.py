@@ -278,15 +278,17 @@ def sweep(names: Sequence[str], seed: int) -> None:
                 if theirs < ours:
                     losses.row(name, shape, step, 1e3 * ours, 1e3 * theirs, theirs / ours, together)
     summary = harness.Table(
-        "Sweep: geometric means",
-        *("estimator".ljust(24), "shapes", "fit, least", "ratio", "losses"),
-        *("predict, least", "ratio", "losses"),
+        "Sweep, in geometric mean",
+        *("estimator".ljust(24), "fit".ljust(14), "least", "ratio"),
+        *("predict".ljust(14), "least", "ratio"),
     )
     for name, found in ratios.items():
         cells: list[object] = []
         for step in zip(*found, strict=True):
-            cells += [min(step), harness.geometric_mean(step), sum(ratio < 1 for ratio in step)]
-        summary.row(name, len(found), *cells)
+            lost = f"{sum(ratio < 1 for ratio in step)} of {len(step)} lost"
+            cells += [lost, min(step), harness.geometric_mean(step)]
+        if found:
+            summary.row(name, *cells)
 
 
 def run(data: Path | None) -> None:
