@@ -101,7 +101,7 @@ def differentiate(kernel: Kernel, bandwidth: float | Floats, whole: Kernel | Non
 def differentiate_logarithm(kernel: Kernel, bandwidth: Floats) -> Slopes | None:
     """`Slopes` whose derivatives are those of log K, if the kernel has a ``log_profile``."""
     program = describe(kernel)
-    if program.pairing is not Pairing.DISTANCE or program.inner._log_profile() is None:
+    if program.pairing is not Pairing.DISTANCE or program.inner.log_profile is None:
         return None
     expression = _formula(program, kernel)
 
@@ -110,7 +110,7 @@ def differentiate_logarithm(kernel: Kernel, bandwidth: Floats) -> Slopes | None:
         rates, faint = rates / values, ~(values > _UNDERFLOW)
         if faint.any():
             near, far = (
-                program.inner._call("log_profile", at, shape=at.shape, finite=False)
+                program.inner._at("log_profile", at)
                 for at in (r[faint] * (1 - _STEP), r[faint] * (1 + _STEP))
             )
             rates[faint] = np.where(np.isfinite(far - near), far - near, 0) / (2 * _STEP * r[faint])

@@ -113,7 +113,7 @@ class _Plugin(Route):
     ) -> None:
         super().__init__(program)
         self._inner, self._why, self._table = program.inner, why, table
-        self._has_logs = self._inner._log_profile() is not None
+        self._has_logs = self._inner.log_profile is not None
         self.compiled = self._inner._compiled() if may_compile else None
         if self.compiled is not None and self._has_logs:
             self.fallback = _Plugin(program, why, table, may_compile=False)
@@ -173,7 +173,7 @@ class _Tabulated(Route):
 
     def _in_holes(self, r: Floats) -> Floats:
         inner = self.program.inner
-        if inner._log_profile() is None:
+        if inner.log_profile is None:
             return inner._call("profile", r, shape=r.shape)
         return np.exp(inner._call("log_profile", r, shape=r.shape))
 

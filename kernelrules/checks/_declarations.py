@@ -20,7 +20,7 @@ def survey_radial(kernel: RadialKernel) -> Ray:
     near = ray.r <= 1e6 * max(ray.widths)
     r, f = np.append(0, ray.r[near]), np.append(ray.origin, ray.f[near])
     r, f = r[np.isfinite(f)], f[np.isfinite(f)]
-    if kernel._log_profile() is not None:
+    if kernel.log_profile is not None:
         logs = kernel._at("log_profile", r)
         _compare(kernel, ray, "log_profile", "exp(log_profile)", r, f, np.exp(logs))
     if (compiled := kernel._compiled()) is not None:

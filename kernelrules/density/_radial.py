@@ -67,7 +67,7 @@ class Radial:
     def __init__(self, program: Program) -> None:
         self.inner: RadialKernel = program.inner
         self.formula, radii = None, _RADII
-        self.has_logs = bool(program.facts.formula) or self.inner._log_profile() is not None
+        self.has_logs = bool(program.facts.formula) or self.inner.log_profile is not None
         if not program.facts.formula:
             try:
                 self.formula = program.expression()
@@ -89,7 +89,7 @@ class Radial:
 
     def _logs(self, r: Floats, curvature: float) -> Floats:
         """Of the profile, times the shrinkage of a circle on the sphere."""
-        if self.inner._log_profile() is not None:
+        if self.inner.log_profile is not None:
             logs = self.inner._at("log_profile", r)
         elif self.formula is not None:
             logs = log_of(self.formula, r)

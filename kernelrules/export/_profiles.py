@@ -79,7 +79,7 @@ def _traced_logarithm(kernel: Any) -> Expression:
     r = np.r_[0, RADII[kernel._support() >= RADII]]
     try:
         expression = trace(kernel.log_profile)
-        expected = kernel._call("log_profile", r.copy(), shape=r.shape, finite=False)
+        expected = kernel._at("log_profile", r)
         if not np.allclose(expression(r), expected, _REPLAY_ERROR, _REPLAY_ERROR, equal_nan=True):
             raise Untraceable("its trace gives other values than it does")
     except Untraceable as reason:

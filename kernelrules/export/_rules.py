@@ -41,7 +41,7 @@ class Voters:
             return values * self.weights, 0.0
         s = self.squared_distances()
         s = s if widening is None else s / (widening * widening)
-        if program.inner._log_profile() is None:
+        if program.inner.log_profile is None:
             return profile(program, s) * self.weights, 0.0
         return self.from_logs(log_profile(program, s))
 

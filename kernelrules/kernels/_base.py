@@ -281,11 +281,6 @@ class RadialKernel(Kernel):
         """The kernel's value at each offset in ``U``, of shape (..., d)."""
         return self._at("profile", np.linalg.norm(U, axis=-1))
 
-    def _log_profile(self) -> Callable[[Floats], Floats] | None:
-        """``log_profile``, if there is one. ``_call("log_profile", ...)`` is its guarded form."""
-        method: Callable[[Floats], Floats] | None = self.log_profile
-        return method
-
     def _compiled(self) -> LowLevelCallable | None:
         """The compiled profile, if there is one, with its signature verified."""
         if self.compiled_profile is None:

@@ -189,7 +189,7 @@ class _Radial(Composite, RadialKernel):
 
     @property
     def log_profile(self) -> Callable[[Floats], Floats] | None:
-        return self._log_values if all(part._log_profile() for part in self._parts()) else None
+        return self._log_values if all(part.log_profile for part in self._parts()) else None
 
 
 class _Window(Composite, WindowKernel):

@@ -98,7 +98,7 @@ class Program(NamedTuple):
 
     def sample(self, method: str) -> Floats:
         """A radial ``inner``'s ``profile`` or ``log_profile`` at `RADII`."""
-        values = self.inner._call(method, RADII.copy(), shape=RADII.shape, finite=False)
+        values = self.inner._at(method, RADII)
         return np.where(self.inner._support() >= RADII, values, -np.inf if "log" in method else 0)
 
     def natural_width(self, n_features: int) -> float:

@@ -85,7 +85,7 @@ class AnyKernel(Estimator):
     def _check_kernel(self, X: Any, weights: Floats) -> None:
         """Pass the Mercer gate on the rows that have weight, and say how the kernel runs."""
         given, kept = isinstance(self.kernel_, str), weights.nonzero()[0]
-        rows = kept.astype(object) if given else X
+        rows: Any = kept.astype(object) if given else X
         is_window = self._program.is_window
         check_before_use(
             Precomputed(X) if given else self.kernel_,

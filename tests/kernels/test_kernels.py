@@ -65,8 +65,8 @@ def test_radial_formulas(name):
     kernel = get_kernel(name)
     assert_allclose(kernel.profile(R), FORMULAS[name], atol=1e-15)
     assert kernel.profile(np.array([np.inf])) == 0
-    assert (kernel._log_profile() is None) == (kernel.support == 1)
-    if kernel._log_profile():
+    assert (kernel.log_profile is None) == (kernel.support == 1)
+    if kernel.log_profile:
         assert_allclose(np.exp(kernel.log_profile(R)), FORMULAS[name], rtol=1e-14)
         assert kernel.log_profile(np.array([np.inf])) == -np.inf
 
@@ -160,9 +160,9 @@ def test_composites_carry_what_follows_from_their_parts():
     assert (Askey() + Gaussian()).support == np.inf
     assert (Uniform() * Gaussian()).decreasing
     assert not (Askey() + Gaussian()).decreasing
-    assert (Uniform() + Gaussian())._log_profile() is None
+    assert (Uniform() + Gaussian()).log_profile is None
     kernel = 3 * Gaussian().scaled(2) + Matern32() * Gaussian()
-    assert_allclose(kernel._log_profile()(R), np.log(kernel.profile(R)), atol=1e-14)
+    assert_allclose(kernel.log_profile(R), np.log(kernel.profile(R)), atol=1e-14)
     inner, width, height = (2 * (3 * Askey().scaled(5)).scaled(7))._unscaled()
     assert (type(inner), width, height) == (Askey, 35, 6)
 
@@ -188,10 +188,10 @@ def test_a_new_profile_inherits_no_declaration():
     class Renamed(Gaussian):
         pass
 
-    assert (Heavy()._log_profile(), Heavy().decreasing) == (None, False)
+    assert (Heavy().log_profile, Heavy().decreasing) == (None, False)
     assert (Mixed().support, Mixed().decreasing) == (np.inf, False)
     assert Declared().support == 3
-    assert Renamed().decreasing and Renamed()._log_profile()
+    assert Renamed().decreasing and Renamed().log_profile
 
 
 def test_parameters():

@@ -104,7 +104,7 @@ def _require_no_cut(kernel: RadialKernel, pieces: list[Piece]) -> None:
 def _surveyed(kernel: RadialKernel, expression: Expression, pieces: list[Piece]) -> Ray:
     """The survey, if the profile's floats are finite and follow its formula."""
     declares = kernel.decreasing or kernel._support() < np.inf
-    declares = declares or kernel._log_profile() is not None or kernel._compiled() is not None
+    declares = declares or kernel.log_profile is not None or kernel._compiled() is not None
     ray = survey_radial(kernel) if declares else Ray(kernel, density=_COARSE)
     require(ray.fault is None and np.isfinite(ray.raw(_ORDINARY * ray.widths[0])).all())
     radii = np.clip(_SAMPLE * ray.widths[0], ray.r[0], ray.r[-1])
