@@ -111,19 +111,9 @@ class _ClusterRule(DaskQueries):
         answers = answers or [answer(np.empty((0, self.n_features_in_)))]
         return da.concatenate([da.from_array(part, part.shape, name=False) for part in answers])
 
-    def _refuse_on_cluster(self, what: str) -> None:
-        if isinstance(getattr(self, "_rows", None), _ClusterRows):
-            raise TypeError(
-                f"{what} needs the training rows, and this {type(self).__name__} only refers to "
-                f"Dask arrays. Fit kernelrules.{type(self).__name__} on rows in memory for that."
-            )
-
-    def _weight_blocks(self, X: Matrix, stand_ins: bool) -> Any:
-        self._refuse_on_cluster("Listing each row's vote, as vote_weights and diagnose do,")
-        return super()._weight_blocks(X, stand_ins)  # type: ignore[misc]
-
     def __getstate__(self) -> Any:
-        self._refuse_on_cluster("Saving a rule")
+        if hasattr(self, "_rows"):
+            self._rows_in_memory("Saving a rule")  # type: ignore[attr-defined]
         return super().__getstate__()
 
 

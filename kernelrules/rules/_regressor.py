@@ -292,14 +292,6 @@ class KernelRuleRegressor(RegressorMixin, ExplainedRule):
         gradients[empty] = np.nan if self.empty_window == "nan" else 0
         return self._as_given(gradients)
 
-    def _rows_in_memory(self, what: str) -> TrainingSet:
-        if not isinstance(self._rows, TrainingSet):
-            raise TypeError(
-                f"{what} needs the training rows, and this {type(self).__name__} only refers to "
-                "Dask arrays. Fit kernelrules.KernelRuleRegressor on rows in memory for that."
-            )
-        return self._rows
-
     def _left_out(self, what: str) -> Residuals:
         # No lock, which a fork could catch held: at worst two threads find the same residuals.
         if self._residuals is None:

@@ -25,10 +25,18 @@ _WEIGHTS_PER_BLOCK = 1 << 22
 class ExplainedRule(KernelRule):
     """A rule whose votes can be looked at, row by row."""
 
+    def _rows_in_memory(self, what: str) -> TrainingSet:
+        if not isinstance(self._rows, TrainingSet):
+            raise TypeError(
+                f"{what} needs the training rows, and this {type(self).__name__} only refers to "
+                f"Dask arrays. Fit kernelrules.{type(self).__name__} on rows in memory for that."
+            )
+        return self._rows
+
     def _weight_blocks(self, X: Matrix, stand_ins: bool) -> Iterator[tuple[Floats, Mask]]:
         """The W of each voting row for a few queries at a time, and which windows are empty."""
-        rows, n_threads = self._rows, thread_count(self.n_jobs)
-        assert isinstance(rows, TrainingSet)
+        rows = self._rows_in_memory("Listing each row's vote, as vote_weights and diagnose do,")
+        n_threads = thread_count(self.n_jobs)
         step = max(1, min(_WEIGHTS_PER_BLOCK // len(rows.y), 4096))
         with progress_bar(self._label("vote weights"), X.shape[0], unit="row") as bar:
             for start in range(0, X.shape[0], step):
