@@ -23,7 +23,7 @@ _FEWEST_BITS = 12
 _SPARSE_DENSITY = 1 / 16
 _DENSITY_SAMPLE = 256
 #: Rows within this many doublings of 1 have squares far inside the range of a float64.
-_ORDINARY_DOUBLINGS = 100
+ORDINARY_DOUBLINGS = 100
 
 
 class PreparedRows:
@@ -99,7 +99,7 @@ class PreparedRows:
         """A power of two that brings extreme rows near 1. It changes no ratio."""
         values = self.rows.data if sparse.issparse(self.rows) else self.rows
         exponent = np.frexp(max(values.max(initial=0), -values.min(initial=0)))[1]
-        return 2.0 ** -max(int(exponent), -1000) if abs(exponent) > _ORDINARY_DOUBLINGS else 1.0
+        return 2.0 ** -max(int(exponent), -1000) if abs(exponent) > ORDINARY_DOUBLINGS else 1.0
 
     def _queries(self, X: Matrix, layout: Layout, bits: bool, as_sparse: bool) -> Matrix:
         X = self._mapped(X, True, bits, as_sparse)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from .._data.typing import Floats
-from .._formulas.expression import Expression, Step, evaluate
+from .._formulas.expression import Expression, Step, evaluate, operation
 
 #: A number whose logarithm is smaller in size than this is a float64 with all its digits.
 LOG_RANGE = 660.0
@@ -61,7 +61,7 @@ def _linear_at_zero(
     """The rule of a function through the origin, which may also have one for overflow."""
 
     def rule(a: _Number) -> tuple[Any, Any]:
-        value, tiny = evaluate(name, a.value), a.log < -_LEAVING
+        value, tiny = operation(name)(a.value), a.log < -_LEAVING
         log = np.where(tiny, a.log + np.log(slope), np.log(abs(value)))
         if log_of_huge is not None:
             log = np.where(value == np.inf, log_of_huge(a), log)

@@ -8,15 +8,13 @@ from .._data.sparsity import dense, unit_rows
 from .._data.typing import Floats, Indices, Matrix
 from .._formulas.tracing import trace
 from .._operator.metrics import METRICS
+from .._operator.prepared import ORDINARY_DOUBLINGS
 from ..kernels._base import Kernel, Pairing
 from ..kernels._domain import domain_of
 from ..kernels._program import Program, describe
 from ._distances import directions, dots, squared_distances, total, total_and_sizes
 from ._graph import Value
 from ._profiles import apply, profile
-
-#: Rows within this many doublings of 1 have squares far inside the range of a float64.
-_ORDINARY_DOUBLINGS = 100
 
 
 def widths_of(program: Program, bandwidth: Any, n_features: int) -> Any:
@@ -69,7 +67,7 @@ def _similarity(program: Program, X: Value, rows: Matrix) -> Any:
     if finish is None:
         return np.exp(-program.inner.gamma * total(measure, X, rows))
     exponent = int(np.frexp(abs(rows).max())[1])
-    if finish == "ratio" and abs(exponent) > _ORDINARY_DOUBLINGS:
+    if finish == "ratio" and abs(exponent) > ORDINARY_DOUBLINGS:
         X, rows = X / 2.0**exponent, rows / 2.0**exponent
     apart, sizes = total_and_sizes(measure, X, rows)
     if finish == "overlap":

@@ -14,13 +14,6 @@ from ._graph import FLOAT, Value
 
 #: A trace does the operations of its function, so only their last digits may differ.
 _REPLAY_ERROR = 1e-13
-#: Functions through the origin: their slope there, and the logarithm of a value that overflows.
-_THROUGH_ZERO: dict[str, tuple[float, Callable[[Any], Any] | None]] = {
-    **dict.fromkeys(["sin", "tan", "tanh", "arcsin", "arctan"], (1.0, None)),
-    "erf": (2 / np.sqrt(np.pi), None),
-    "log1p": (1.0, lambda a: np.log(a.log)),
-    "expm1": (1.0, lambda a: a.value),
-}
 
 
 def apply(expression: Expression, r: Value, squared: Value | None = None) -> Value:
@@ -105,14 +98,7 @@ def log_of(expression: Expression, r: Value) -> Any:
         lost = ~(abs(plain.log) < limit)
         for operand in operands:
             lost = lost | (np.isfinite(operand.log) & (abs(operand.log) >= limit))
-        if step.name in _THROUGH_ZERO:
-            (slope, of_huge), (a,) = _THROUGH_ZERO[step.name], operands
-            tiny = a.log < -_logarithm._LEAVING
-            sign = np.where(tiny, a.sign, plain.sign)
-            log = np.where(tiny, a.log + np.log(slope), plain.log)
-            log = np.where(value == np.inf, of_huge(a), log) if of_huge else log
-        else:
-            sign, log = _logarithm._RULES[step.name](*operands)
+        sign, log = _logarithm._RULES[step.name](*operands)
         ruled = sign * np.exp(log), sign, log
         return Number(*(np.where(lost, *pair) for pair in zip(ruled, plain, strict=True)))
 
