@@ -93,7 +93,9 @@ def _lowest_values(rows: Rows) -> Floats:
 
 
 def _pool(rows: Rows, origin: Floats) -> Pool:
-    codes, first, copies = np.unique(_codes(rows.X, origin), return_index=True, return_inverse=True)
+    codes, first, copies = np.unique(
+        row_codes(rows.X, origin), return_index=True, return_inverse=True
+    )
     return Pool(rows, codes, first, np.bincount(copies, rows.weights).astype(float))
 
 
@@ -129,13 +131,13 @@ def _rows_of(pool: Pool, codes: Codes) -> tuple[Indices, Any]:
 
 
 def _log_times(codes: Codes, weights: Floats, seed: int) -> Floats:
-    salt = _scramble(np.array([seed], np.uint64))
-    uniform = ((_scramble(codes + salt) >> np.uint64(12)) + 0.5) / 2.0**52
+    salt = scramble(np.array([seed], np.uint64))
+    uniform = ((scramble(codes + salt) >> np.uint64(12)) + 0.5) / 2.0**52
     with np.errstate(divide="ignore"):
         return np.log(-np.log(uniform)) - np.log(weights)
 
 
-def _codes(X: Any, origin: Floats) -> Codes:
+def row_codes(X: Any, origin: Floats) -> Codes:
     """A sum over a row's values, in which sparse rows can count their zeros all at once."""
     if X.ndim == 1:
         return np.frombuffer(b"".join(map(_digest, X)), "<u8")
@@ -178,15 +180,15 @@ def _digest(item: Any) -> bytes:
 
 def _value_codes(values: Floats, origins: Floats, columns: Indices) -> Codes:
     """Values count from the origin where that is exact, so shifted data draws the same rows."""
-    origin, salts = origins[columns], _scramble(columns.astype(np.uint64) + np.uint64(1))
+    origin, salts = origins[columns], scramble(columns.astype(np.uint64) + np.uint64(1))
     shifted = values - origin + 0.0  # Adding zero turns -0.0 into 0.0.
     bits = np.where(
         shifted + origin == values, shifted.view(np.uint64), ~(values + 0.0).view(np.uint64)
     )
-    return _scramble(bits + salts)
+    return scramble(bits + salts)
 
 
-def _scramble(bits: Codes) -> Codes:
+def scramble(bits: Codes) -> Codes:
     """A one-to-one map whose every output bit depends on every input bit (SplitMix64's)."""
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

@@ -22,7 +22,7 @@ from ..kernels._names import KernelOrFunction
 from ..kernels._program import describe
 from ..landmarks._base import LandmarkEstimator
 from ..landmarks._basis import Basis, make_basis, make_features
-from ..landmarks._drawing import Codes, _codes, _scramble
+from ..landmarks._drawing import Codes, row_codes, scramble
 from ..landmarks._penalised import PenalisedLandmarks
 from ..landmarks._rows import Rows, hold_rows
 from ._base import Errors, RidgeModel, check_alpha, feature_coefficients, read_data
@@ -73,9 +73,10 @@ class _Sample(NamedTuple):
 
 def _sample(rows: TargetRows) -> _Sample:
     of_X, of_y = (
-        _codes(values, np.broadcast_to(0.0, values.shape[1:] or 1)) for values in (rows.X, rows.y)
+        row_codes(values, np.broadcast_to(0.0, values.shape[1:] or 1))
+        for values in (rows.X, rows.y)
     )
-    return _Sample(rows.X, rows.y, rows.weights, _scramble(_scramble(of_X) + of_y)).lowest()
+    return _Sample(rows.X, rows.y, rows.weights, scramble(scramble(of_X) + of_y)).lowest()
 
 
 def _moments(rows: TargetRows, basis: Basis, progress: str | None) -> Moments:

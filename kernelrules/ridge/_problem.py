@@ -16,7 +16,7 @@ from .._solvers.least_squares.factors import strips
 from .._solvers.least_squares.left_out import LeftOut
 from .._solvers.least_squares.moments import observations
 from ..kernels._base import Pairing, count_rows
-from ..landmarks._drawing import _codes
+from ..landmarks._drawing import row_codes
 
 #: The diagonal is read from square blocks of this many rows, which weighs calls against waste.
 _DIAGONAL_ROWS = 32
@@ -38,7 +38,7 @@ class Merged:
         if X.ndim == 2:
             first, self.group = distinct_rows(X)
         else:
-            codes = _codes(X, np.zeros(1))
+            codes = row_codes(X, np.zeros(1))
             _, first, self.group = np.unique(codes, return_index=True, return_inverse=True)
         #: Where each distinct row first appears among all rows.
         self.first: Indices = self.kept[first]
