@@ -113,7 +113,8 @@ class BaseSVM(AnyKernel):
         check_number("max_iter", self.max_iter, -1, 2**62, integer=True)
         check_flag("shrinking", self.shrinking)
         check_option("kernel_check", self.kernel_check, POLICIES)
-        thread_count(self.n_jobs)
+        if self.n_jobs is not None:
+            thread_count(self.n_jobs)
 
     def _check_matrix(self, X: Any) -> None:
         if sparse.issparse(X):

@@ -21,7 +21,7 @@ from .._data.validation import (
     class_weights,
     encode_classes,
 )
-from .._parallel.threads import progress_bar, single_threaded_blas, thread_count, threads_for
+from .._parallel.threads import progress_bar, thread_count, threads_for
 from ..kernels._base import count_rows
 from ._ballot import count, sure_winners
 from ._base import BaseSVM, Frame
@@ -110,12 +110,11 @@ class VotingSVM(ClassifierMixin, BaseSVM):
             raise NotFittedError("This model was fitted with probability=False. Fit it again.")
         slopes, offsets = self._sigmoids.T
         n_classes = len(self.classes_)
-        with single_threaded_blas():
-            return _in_blocks(
-                lambda X: couple(slopes * self._count(X, "values") + offsets, n_classes),
-                X,
-                n_classes**2,
-            )
+
+        def work(X: Any) -> Floats:
+            return couple(slopes * self._count(X, "values") + offsets, n_classes)
+
+        return _in_blocks(work, X, n_classes**2)
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Any) -> Floats:
