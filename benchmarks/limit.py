@@ -33,7 +33,7 @@ def pair_rate(dtype: type, d: int) -> float:
     n_rows, n_threads = 400_000 // (d + 20), thread_count(None)
     X, queries = np.split(np.random.default_rng(0).normal(size=(n_rows + 4096, d)), [n_rows])
     layout = Layout(X, np.sqrt(d))
-    source = layout.source(dtype is np.float32, n_threads, layout.methods(False)[0][0])
+    source = layout.source(dtype is np.float32, n_threads, layout.methods[0][0])
     votes, gaussian = Sums(np.ones((n_rows, 1), dtype)), BuiltIn("gaussian")
     seconds, sweep = best_time(
         lambda: Sweep(source, RowView(queries), votes, [gaussian]).run(None, n_threads)

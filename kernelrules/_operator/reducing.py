@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import product
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from .._data.typing import Floats, Indices, Matrix
 from .._engine.pruning.index import Index
 from .._engine.series.transform import MOST_FEATURES, Columns, Transform
+from .._engine.tiles.layout import is_exact
 from .._engine.tiles.packed_rows import PackedRows
 from .._engine.tiles.profile import BuiltIn
 from .._engine.tiles.reduction import Reduction
@@ -25,8 +27,6 @@ NEGLIGIBLE = 1e-18
 _FLOAT32_ERROR = 3e-5
 #: Laying dense rows out in float64 costs more than it saves on fewer queries than this.
 _FEWEST_QUERIES = 64
-#: A rough source has to take this share of the queries, or two passes cost more than it saves.
-_MOST_QUERIES = 0.75
 #: On fewer pairs, a sweep is over before a series could be planned.
 _FEWEST_PAIRS = 1 << 22
 #: Beyond these, a multiple of a width might overflow, or lose digits.
@@ -263,21 +263,17 @@ class Count:
         float32 = float32 and not route.loses(self._is_bounded)
         unit = route.bounds.unit if route.bounds else 1
         precisions = [True, False] if float32 else [False]
-        for precision, method, share in [(p, *m) for p in precisions for m in layout.methods(p)]:
+        for precision, (method, share) in product(precisions, layout.methods):
             few = len(left) < _FEWEST_QUERIES and not (precision or method == "sparse products")
-            if few or allowed == 0:
+            if few or allowed == 0 or is_exact(method, precision):
                 break
-            source = layout.source(precision, self.n_threads, method)
-            if source.exact:
-                break
-            asked = queries if len(left) == queries.shape[0] else queries[left]
-            fixed, relative = source.errors(RowView(asked), self.n_threads)
-            good = fixed / unit + relative <= share * allowed
-            if good.all():
-                yield source, left, fixed, relative
-                return
-            if good.any() and (share == 1 or good.mean() >= _MOST_QUERIES):
+            asked = RowView(queries if len(left) == queries.shape[0] else queries[left])
+            fixed, relative = layout.errors(asked, precision, self.n_threads, method)
+            if n_good := np.count_nonzero(good := fixed / unit + relative <= share * allowed):
+                source = layout.source(precision, self.n_threads, method)
                 yield source, left[good], fixed[good], relative[good]
+                if n_good == len(left):
+                    return
                 left = left[~good]
         yield layout.exact, left, np.zeros(len(left)), np.zeros(len(left))
 

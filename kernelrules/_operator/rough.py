@@ -45,9 +45,8 @@ def rough_sums(
     """None if the queries lie too many widths from the rows' centre for float32."""
     queries, bounds = RowView(X), route.bounds
     assert bounds is not None
-    for method, share in layout.methods(False):
-        source = layout.source(True, n_threads, method)
-        fixed, relative = source.errors(queries, n_threads)
+    for method, share in layout.methods:
+        fixed, relative = layout.errors(queries, True, n_threads, method)
         if np.median(errors := fixed / bounds.unit + relative) <= share * _DISTANCE_ERROR:
             break
     else:
@@ -57,6 +56,7 @@ def rough_sums(
     unit = float(sizes.max()) or 1.0
     values = (np.column_stack([sizes, coefficients]) / unit).astype(np.float32)
     profile = route.profile(True, layout.view.matrix, X, layout.bandwidth)
+    source = layout.source(True, n_threads, method)
     sweep = Sweep(source, queries, Sums(values, groups, n_groups), [profile])
     sums = sweep.run(None, n_threads).sums.reshape(queries.n, n_groups, -1)
     votes, weight, zeros = sums[..., 0].sum(axis=1), sizes.sum() / unit, np.zeros(queries.n)

@@ -77,12 +77,12 @@ class StatedBounds:
         if not self.has_tail:  # Every row near the window errs by slope x error.
             error = fixed + 1.2 * relative
             return self._slope(error, nearest) * error * weight
-        # Each vote's logarithm errs by slope x fixed + relative x -log K, since -log K is concave
-        # in r². By Hölder's inequality, that of their sum errs as a vote at this depth would.
+        # Each vote errs by the share slope x fixed + relative x -log K, since -log K is concave in
+        # r². By Gibbs' inequality its mean, weighted by the votes, is at most this depth.
         depth = shifts + np.maximum(np.log(weight) - np.log(np.maximum(votes, 1e-300)), 0)
         share = self._slope(fixed, nearest) * fixed + relative * depth
-        # exp(x / (1 - relative)) - 1 <= 1.1 x while both are small.
-        return np.where(np.maximum(share, 10 * relative) <= 0.15, 1.1 * share * votes, np.inf)
+        # exp(x) - 1 <= 1.1 x while x is small; rows 100 deeper than the mean count for nothing.
+        return np.where(share + 100 * relative <= 0.15, 1.1 * share * votes, np.inf)
 
     def of_values(self, fixed: Floats, relative: Floats, float32: bool) -> Floats:
         """For all of them, r²·|slope| < 1/2."""

@@ -12,7 +12,7 @@ from distributed import Client
 from reference import PROFILES, shares, squared_distances
 
 from kernelrules import KernelRuleClassifier, KernelRuleRegressor, distributed, get_kernel
-from kernelrules._engine.tiles.packed_rows import PackedRows, has_short_products
+from kernelrules._engine.tiles.packed_rows import PackedRows
 from kernelrules._engine.tiles.profile import BuiltIn
 from kernelrules._engine.tiles.reduction import Sums
 from kernelrules._engine.tiles.row_view import RowView
@@ -130,27 +130,6 @@ def test_distances_are_within_their_bound(build, rng, method, d, dtype):
             r2, fixed, relative = distances(row, Q, method, dtype, h)
             largest_share = max(largest_share, max(abs(r2 - true) / (fixed + relative * true)))
     assert 0 < largest_share <= 1
-
-
-@pytest.mark.parametrize("d", [25, 64, 785, 16_000])
-def test_distances_in_16_bits_are_within_their_bound(build, rng, d):
-    """Equal features round the same way, and opposite rows have the largest product of all."""
-    if not has_short_products():
-        pytest.skip("this build has no products of 16-bit integers")
-    largest_share = 0
-    for size in [0, 1e-40, 0.01, 1, 30, 1e14, 1e30]:
-        for shape in [np.ones(d), np.eye(1, d)[0], rng.normal(size=d)]:
-            row = size * shape / np.linalg.norm(shape)
-            Q = np.outer(np.r_[-1, 0, rng.uniform(0, 2, 20)], row)
-            Q[12:] += size * rng.uniform(0, 0.3, (10, 1)) * np.sign(rng.normal(size=d)) / d**0.5
-            true = squared_distances(Q, row[None], 1)[:, 0]
-            r2, fixed, relative = distances(row, Q, "short products")
-            if size > 1e15:  # Coordinates are cut off, and the bound says that nothing is known.
-                assert (fixed[2:] > 1e20).all()
-                continue
-            shares = abs(r2 - true) / (fixed + relative * true + 1e-37)
-            largest_share = max(largest_share, shares.max())
-    assert 0.05 < largest_share <= 1
 
 
 def test_the_bound_covers_close_rows_that_round_apart(build):

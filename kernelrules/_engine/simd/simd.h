@@ -127,27 +127,6 @@ static inline kr_vec kr_count_differences(kr_vec a, kr_vec b) {
     return count - whole;
 }
 
-/* Products of 16-bit integers, two to a float32 lane, with 32-bit sums. Up to AVX2 these go at
- * twice the rate of float32's. */
-#if defined(KR_SINGLE) && defined(KR_PREFIX) && KR_BYTES <= 32
-#define KR_HAS_SHORTS 1
-typedef long long kr_register __attribute__((vector_size(KR_BYTES)));
-typedef int32_t kr_integers __attribute__((vector_size(KR_BYTES)));
-KR_INLINE kr_vec kr_add_shorts(kr_vec total, kr_vec pairs, const kr_real* pair) {
-    int32_t word;
-    memcpy(&word, pair, sizeof word);
-    kr_register products = KR_PREFIX(madd_epi16)((kr_register)pairs, KR_PREFIX(set1_epi32)(word));
-    kr_integers sum = (kr_integers)total + (kr_integers)products;
-    __asm__("" : "+x"(sum)); /* or the compiler reorders the sums, and runs out of registers */
-    return (kr_vec)sum;
-}
-KR_INLINE kr_vec kr_from_integers(kr_vec a) { return KR_PREFIX(cvtepi32_ps)((kr_register)a); }
-#else
-#define KR_HAS_SHORTS 0
-#define kr_add_shorts(total, pairs, pair) (total)
-#define kr_from_integers(a) (a)
-#endif
-
 #ifdef __GNUC__
 #define kr_prefetch __builtin_prefetch
 #else

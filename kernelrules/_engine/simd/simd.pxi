@@ -6,7 +6,6 @@ cdef extern from "simd.h" nogil:
     enum:
         LANES "KR_LANES"
         ACROSS "KR_ACROSS"
-        HAS_SHORTS "KR_HAS_SHORTS"
     vec splat "kr_splat"(real x)
     vec vmin "kr_min"(vec a, vec b)
     vec vmax "kr_max"(vec a, vec b)
@@ -14,8 +13,6 @@ cdef extern from "simd.h" nogil:
     vec where_le "kr_where_le"(vec a, vec b, vec x)
     int any_le "kr_any_le"(vec a, vec b)
     vec count_differences "kr_count_differences"(vec a, vec b)
-    vec add_shorts "kr_add_shorts"(vec total, vec pairs, const real* pair)
-    vec from_integers "kr_from_integers"(vec a)
     void prefetch "kr_prefetch"(const void* address)
     vec scale2 "kr_scale2"(vec x, vec counter)
 

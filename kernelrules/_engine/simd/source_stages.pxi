@@ -207,47 +207,6 @@ cdef void products(
     finish(lanes, X, rows, n, <vec*> tile)
 
 
-cdef void short_products(
-    const Lanes* lanes, const Rows* X, const Py_ssize_t* rows, Py_ssize_t n, void* tile
-) noexcept nogil:
-    """`products` of rows that are a scale times 16-bit integers. The integers' sums are exact."""
-    cdef const real* x[BLOCK]
-    cdef const vec* queries
-    cdef vec block[2 * BLOCK]
-    cdef vec query_norms[ACROSS]
-    cdef vec query_scales[ACROSS]
-    cdef vec left, right, product
-    cdef Py_ssize_t first = 0, k, row, n_words = (X.d + 1) // 2
-    cdef int i, pair, v, n_pairs = ACROSS // 2 - lanes.unused // (2 * LANES)
-    narrow(lanes.norms, query_norms)
-    narrow(lanes.scales, query_scales)
-    while first < n:
-        for i in range(BLOCK):
-            x[i] = <const real*> X.values + rows[min(first + i, n - 1)] * n_words
-            row = rows[min(first + BLOCK + i, n - 1)] * n_words
-            for k in range(0, n_words, 16):
-                prefetch(<const real*> X.values + row + k)
-        for pair in range(n_pairs):
-            queries = <const vec*> lanes.values + 2 * pair
-            for i in range(2 * BLOCK):
-                block[i] = splat(0)
-            for k in range(n_words):
-                left, right = queries[k * ACROSS], queries[k * ACROSS + 1]
-                for i in range(BLOCK):
-                    block[2 * i] = add_shorts(block[2 * i], left, x[i] + k)
-                    block[2 * i + 1] = add_shorts(block[2 * i + 1], right, x[i] + k)
-            for i in range(2 * BLOCK):
-                if first + i // 2 < n:
-                    row, v = rows[first + i // 2], 2 * pair + i % 2
-                    product = from_integers(block[i]) * splat((<const real*> X.scales)[row])
-                    (<vec*> tile)[(first + i // 2) * ACROSS + v] = from_product(
-                        product * query_scales[v], query_norms[v], (<const real*> X.norms)[row]
-                    )
-        first += BLOCK
-    fill_unused(<vec*> tile, n, 2 * n_pairs)
-    finish(lanes, X, rows, n, <vec*> tile)
-
-
 cdef inline void add_entry(
     int across, const Lanes* lanes, const Rows* X, Py_ssize_t entry, vec* sums
 ) noexcept nogil:

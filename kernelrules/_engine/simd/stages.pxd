@@ -60,14 +60,13 @@ ctypedef struct Rows:
     const void* norms           # from the origin; NULL asks for plain dot products
     const Py_ssize_t* starts    # sparse rows, as in CSR
     const int32_t* features
-    const void* scales          # differences: one for each feature, or NULL; shorts: for each row
+    const void* scales          # differences only: one for each feature, or NULL
     double factor               # differences only: multiplies the total
 
 ctypedef struct Lanes:
     void* values                # d x WIDTH; with sparse rows, one row for each slot
     int32_t* slots              # sparse rows: feature -> slot. Slot 0 holds zeros.
     double norms[WIDTH]
-    double scales[WIDTH]        # short products only
     Py_ssize_t unused           # the last lanes, which a dense source fills with copies of others
 
 ctypedef int (*Plugin)(const double*, double*, Py_ssize_t, void*) noexcept nogil
@@ -80,7 +79,6 @@ ctypedef struct Stages:
     Fill differences
     Fill products
     Fill sparse_products
-    Fill short_products         # NULL where it would be no quicker than `products`
     void (*box_distances)(
         const Lanes* lanes, const Rows* X, const void* box, double* out
     ) noexcept nogil

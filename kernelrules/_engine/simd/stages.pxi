@@ -18,8 +18,6 @@ cdef Stages stages
 stages.differences = differences
 stages.products = products
 stages.sparse_products = sparse_products
-if HAS_SHORTS:
-    stages.short_products = short_products
 stages.box_distances = box_distances
 stages.sift = sift
 stages.minima = minima

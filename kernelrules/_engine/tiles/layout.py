@@ -8,15 +8,13 @@ from scipy import sparse
 from ..._data.size import largest_size
 from ..._data.typing import Floats, Matrix
 from .distance import EUCLIDEAN, Distance
-from .packed_rows import PackedRows, has_short_products
+from .packed_rows import PackedRows
 from .row_view import RowView
 
 #: Up to this many features, differences cost little more than a product, and lose no digits.
 FEW_FEATURES = 24
 #: From this many, a product is quicker by enough to be tried first where digits can be spared.
 _PRODUCTS_PAY = 8
-#: Rounding to 16 bits errs by the root of the features' count, and here by 0.2% of a row.
-_MOST_SHORTS = 16_000
 #: A sparse product loads an operand for each multiply-add, so it wins below this density.
 _SPARSE_DENSITY = 0.25
 #: Rows that stand for all in choosing the centre. The choice affects speed only.
@@ -59,6 +57,10 @@ def check_range(X: Matrix, bandwidth: Floats) -> None:
         )
 
 
+def is_exact(method: str, float32: bool) -> bool:
+    return method == "exact" or (method == "differences" and not float32)
+
+
 class Layout:
     """Rows at one bandwidth. Each source is made when it is first asked for."""
 
@@ -80,19 +82,21 @@ class Layout:
         else:
             self.method = "products" if squares else "exact"
         self._sources: dict[tuple[str, bool], PackedRows] = {}
-        self._packs = packs
+        #: From the quickest to ``method``, each with the share of an allowed error that it gets.
+        #: One that loses digits must leave some over: its bound would unsettle more queries.
+        self.methods = [(self.method, 1.0)]
+        if self.method == "differences" and X.shape[1] >= _PRODUCTS_PAY:
+            self.methods.insert(0, ("products", 0.05))
 
-    def methods(self, float32: bool) -> list[tuple[str, float]]:
-        """From the quickest to ``method``, each with the share of an allowed error that it gets.
-
-        One that loses digits must leave some over: its bound would unsettle more queries.
-        """
-        if self.method == "differences" and self.view.d >= _PRODUCTS_PAY:
-            return [("products", 0.05), (self.method, 1)]
-        shorts = float32 and self._packs and self.view.d <= _MOST_SHORTS and has_short_products()
-        return [("short products", 0.75)] * (shorts and self.method == "products") + [
-            (self.method, 1)
-        ]
+    def errors(
+        self, queries: RowView, float32: bool, n_threads: int, method: str
+    ) -> tuple[Floats, Floats]:
+        """A source's bounds. A dense one's do not depend on its rows, so it need not be made."""
+        if method == "sparse products" or (method, float32) in self._sources:
+            source = self.source(float32, n_threads, method)
+        else:
+            source = self.source_of(RowView(self.view.matrix[:1]), method, float32, 1)
+        return source.errors(queries, n_threads)
 
     @property
     def exact(self) -> PackedRows:
@@ -101,7 +105,7 @@ class Layout:
     def source(self, float32: bool, n_threads: int = 1, method: str | None = None) -> PackedRows:
         """The source in float32 or float64. Either may turn out to be the exact one."""
         key = method or self.method, float32
-        if key[0] == "exact" or key == ("differences", False):
+        if is_exact(*key):
             key = "exact", False
         # No lock, which a fork could catch held: at worst two threads make the same source.
         if key not in self._sources:

@@ -14,11 +14,10 @@ cdef class PackedRows:
     cdef Rows rows
     cdef RowView centre
     cdef const double[::1] bandwidth, scales
-    cdef bint one_bandwidth, packs_shorts
+    cdef bint one_bandwidth
     # A computed squared distance r2 is within fixed + relative * r2 of the true one, where
-    # fixed = by_norm * |q| * radius + by_square * |q|^2
-    # and relative = by_norm * |q| / radius + rounding. They are tightest at that radius.
-    cdef double by_norm, by_square, rounding, radius
+    # fixed = by_norm * |q| + by_square * |q|^2 and relative = by_norm * |q| + rounding.
+    cdef double by_norm, by_square, rounding
     cdef double width  # of a distance that is finished from a total in the rows' own units
 
     cdef (double, double) error_bounds(self, double norm) noexcept nogil

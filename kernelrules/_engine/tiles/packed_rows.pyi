@@ -6,8 +6,6 @@ from ..._data.typing import Floats
 from .distance import Distance
 from .row_view import RowView
 
-def has_short_products() -> bool: ...
-
 class PackedRows:
     view: RowView
     method: str

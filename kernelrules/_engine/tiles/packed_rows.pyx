@@ -6,7 +6,6 @@ method                    a tile holds
 ``"exact"``               squared distances from float64 differences of the given rows
 ``"differences"``         the same from centred, scaled rows
 ``"products"``            the same as |q|^2 - 2 q.x + |x|^2, by a matrix product
-``"short products"``      the same, of rows rounded to 16 bits; in float32 only
 ``"sparse products"``     the same over the non-zero values of the centred rows
 ========================  ============================================================
 
@@ -25,7 +24,7 @@ from ..._parallel.threads import run_blocks
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.math cimport INFINITY, asin, fabs, sqrt
-from libc.stdint cimport int16_t, int32_t, uint64_t, uintptr_t
+from libc.stdint cimport int32_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
 from kernelrules._engine.simd.stages cimport (
@@ -39,8 +38,6 @@ cdef double LARGEST_FLOAT32 = 1e15
 # A float64 distance is recomputed when its error bound is more than this share of it.
 cdef double CLOSE = 2.0 ** -36
 cdef Py_ssize_t VALUES_PER_BLOCK = 1 << 16
-# The length of a row of 16-bit integers. No value overflows, nor any product of two rows.
-cdef double SHORT_LENGTH = 32766
 
 MEASURES = {
     "squares": SQUARES, "absolute": ABSOLUTE, "largest": LARGEST, "chi2": CHI2, "bits": BITS
@@ -53,11 +50,6 @@ FINISHES = {
 
 cdef const Stages* current_stages(bint float32) except NULL:
     return <const Stages*> PyCapsule_GetPointer(isa.stages(float32), "stages")
-
-
-def has_short_products():
-    """Whether the build in use has that method."""
-    return current_stages(True).short_products != NULL
 
 
 cdef void* address(array):
@@ -75,21 +67,6 @@ cdef double from_origin(Measure measure, const double* x, Py_ssize_t n) noexcept
         else:
             total = max(total, fabs(x[k])) if measure == LARGEST else total + fabs(x[k])
     return total
-
-
-cdef (double, double) as_shorts(
-    const double* x, Py_ssize_t d, double norm, int16_t* out
-) noexcept nogil:
-    """Round a row to a scale times integers. Returns the scale, and the new squared length."""
-    cdef double scale = <float> max(sqrt(norm) / SHORT_LENGTH, 1e-30), inverse = 1 / scale
-    cdef int32_t squares = 0
-    cdef Py_ssize_t k
-    for k in range(d):  # The offset makes truncation round to the nearest.
-        out[k] = <int16_t> (<int32_t> (x[k] * inverse + 32768.5) - 32768)
-        squares += out[k] * out[k]
-    if d % 2:
-        out[d] = 0
-    return scale, squares * scale * scale
 
 
 cdef inline int different_bits(double a, double b) noexcept nogil:
@@ -117,7 +94,6 @@ cdef class PackedRows:
         cdef Py_ssize_t d = view.d, depth = min(d, DEPTH) + d // DEPTH
         self.view, self.method, self.float32 = view, method, float32
         self.exact, self.packs_sparse = method == "exact", method == "sparse products"
-        self.packs_shorts, self.radius = method == "short products", 1
         self.stages = current_stages(float32)
         bandwidth = np.full(d, bandwidth, dtype=np.float64)
         self.bandwidth, self.scales = bandwidth, 1 / bandwidth
@@ -142,9 +118,6 @@ cdef class PackedRows:
             self.arrays["features"] = np.empty(size, np.int32)
             self.rows.starts = <Py_ssize_t*> address(self.arrays["starts"])
             self.rows.features = <int32_t*> address(self.arrays["features"])
-        if self.packs_shorts:
-            size, self.arrays["scales"] = view.n * ((d + 1) // 2), np.empty(view.n, np.float32)
-            self.rows.scales = address(self.arrays["scales"])
         self.arrays["values"] = np.empty(size, self.arrays["norms"].dtype)
         self.rows.values = address(self.arrays["values"])
         self.rows.norms = address(self.arrays["norms"])
@@ -163,13 +136,6 @@ cdef class PackedRows:
             rest = 6 if float32 else 48
             self.rounding = 2 * (depth + rest) * unit
             self.by_square = (2.5 * depth + 8 * rest) * unit
-        if self.packs_shorts:
-            # Rounding moves each row by at most e|x|, and so a distance r by e(2|q| + r). Then
-            # 2r <= radius + r2 / radius, where a Gaussian's votes come from about 3 widths away.
-            e = 0.501 * sqrt(d) / SHORT_LENGTH
-            self.fill, self.radius = self.stages.short_products, 0.5 if distance.finish else 3
-            self.by_norm, self.by_square = 2 * e, 8 * e * e + 80 * unit
-            self.rounding = 2 * e * (1 + e) + 40 * unit
 
     def _use_in_place(self):
         cdef double[::1] norms
@@ -202,8 +168,7 @@ cdef class PackedRows:
     cdef (double, double) error_bounds(self, double norm) noexcept nogil:
         """(fixed, relative), for a query with this total from the centre."""
         cdef double linear = self.by_norm * sqrt(norm)
-        cdef double fixed = linear * self.radius + self.by_square * norm
-        cdef double relative = linear / self.radius + self.rounding
+        cdef double fixed = linear + self.by_square * norm, relative = linear + self.rounding
         if self.rows.finish == PLAIN:
             return fixed, relative
         # A distance r errs by at most this, so its square by that times 2r <= 1 + r^2. The floor
@@ -274,19 +239,12 @@ cdef class PackedRows:
         cdef Py_ssize_t i, k, first, count
         cdef void* values = <void*> self.rows.values
         cdef bint float32 = self.float32
-        cdef double scale, norm
         for i in range(start, stop):
             count = self.transform(self.view, i, features, buffer)
             first = self.rows.starts[i] if self.packs_sparse else i * count
-            norm = from_origin(self.rows.measure, buffer, count)
-            if self.packs_shorts:
-                first += i * (count % 2)
-                scale, norm = as_shorts(buffer, count, norm, <int16_t*> values + first)
-                put(<void*> self.rows.scales, i, scale, True)
-            else:
-                for k in range(count):
-                    put(values, first + k, buffer[k], float32)
-            put(<void*> self.rows.norms, i, norm, float32)
+            put(<void*> self.rows.norms, i, from_origin(self.rows.measure, buffer, count), float32)
+            for k in range(count):
+                put(values, first + k, buffer[k], float32)
             if self.packs_sparse:
                 for k in range(count):
                     (<int32_t*> self.rows.features)[first + k] = features[k]
@@ -316,7 +274,6 @@ cdef class Panel:
         """Pack these queries. Spare lanes repeat the last one."""
         cdef Py_ssize_t lane, k, slot, size = 0
         cdef const double* row = self.buffer
-        cdef int32_t* words = <int32_t*> self.lanes.values
         cdef bint float32 = self.source.float32, slotted = self.source.packs_sparse
         cdef double norm = 0
         self.count = count
@@ -337,13 +294,6 @@ cdef class Panel:
                 norm = self.source.norm(self.queries, ids[lane])
             self.lanes.norms[lane] = norm
             self.fixed_error[lane], self.relative_error[lane] = self.source.error_bounds(norm)
-            if self.source.packs_shorts:
-                self.lanes.scales[lane], self.lanes.norms[lane] = as_shorts(
-                    row, size, norm, <int16_t*> self.sums
-                )
-                for k in range((size + 1) // 2):
-                    memcpy(words + k * WIDTH + lane, <int16_t*> self.sums + 2 * k, 4)
-                continue
             for k in range(size):
                 slot = k
                 if slotted:
