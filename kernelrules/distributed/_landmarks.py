@@ -39,7 +39,7 @@ class ClusterLandmarks(DaskQueries):
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
         """A copy keeps its class, since the local one would gather the rows of its next fit."""
         model = memo[id(self)] = object.__new__(type(self))
-        vars(model).update(deepcopy(vars(self), memo))
+        model.__setstate__(deepcopy(self.__getstate__(), memo))  # type: ignore[attr-defined]
         return model
 
     def _bind_kernel(self, shards: Shards) -> Shards:
