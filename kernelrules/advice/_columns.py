@@ -168,7 +168,7 @@ def _numbers(values: Floats, name: Any, remark: str = "", form: Any = None) -> t
         counts_rows = unique and len(distinct) == len(known) and np.ptp(distinct) < 2 * len(known)
         is_named_id = words[-1] in _ID_WORDS or words[0] in ("id", "unnamed")
         if words[-1] == "index":  # A price index is a measurement.
-            is_named_id = counts_rows or _ID_WORDS.issuperset(words)
+            is_named_id = bool(counts_rows) or _ID_WORDS.issuperset(words)
         if unique and is_named_id:
             return "useless", values, "is an ID, by its name and its distinct whole numbers"
         if words[-1] in _CODE_WORDS:
