@@ -20,6 +20,8 @@ from .working_set import DualSolver
 # Work is the solver's estimate of its time, in nanoseconds. It never reads a clock.
 #: A problem is small when it has few variables, or up to many and its matrix takes this long.
 _FEW, _MANY, _SMALL_WORK = 128, 640, 5e5
+#: One block forgoes float32, and computes rows that never move. So it takes this much longer.
+_FORGONE = 4
 #: Small problems share few values, so keeping one pays only if it takes this long.
 _WORTH_KEEPING = 4.0
 #: A round of work, after which progress is judged: this much, and five times the Gram matrix.
@@ -66,7 +68,8 @@ class Solver:
 
     def is_small(self, n_variables: int) -> bool:
         """Whether such a problem is best solved as one block, in float64."""
-        cheap = n_variables**2 * self.gram.cost <= _SMALL_WORK
+        cost = self.gram.cost * (_FORGONE if self.gram.has_float32 else 1)
+        cheap = n_variables**2 * cost <= _SMALL_WORK
         return n_variables <= (_MANY if cheap else _FEW)
 
     def columns(self, rows: Indices, n_variables: int, raw: bool = False) -> Columns:
