@@ -1,4 +1,4 @@
-"""Time and peak memory at ten times the rows, on generated data of 8 features."""
+"""Time and peak memory at ten times the rows, on generated data of 8 features and on flights."""
 
 import time
 from pathlib import Path
@@ -32,9 +32,15 @@ def run(data: Path | None) -> None:
         "model".ljust(24),
         *("rows", "time (s)", "peak MB", "at 10x: time (s)", "peak MB", "time grew"),
     )
-    for name, (model, n_rows) in _MODELS.items():
-        # One draw serves both sizes: the generator's clusters depend on the number of rows.
-        X, y, queries, _ = datasets.blobs(10 * n_rows, 8)
+
+    def grow(name: str, model: Any, split: datasets.Split) -> None:
+        X, y, queries, n_rows = split.X, split.y, split.X_test[:2000], len(split.X) // 10
         few = in_new_process(_fit_and_predict, model, X[:n_rows], y[:n_rows], queries)
         many = in_new_process(_fit_and_predict, model, X, y, queries)
         table.row(name, f"{n_rows:,}", *few, *many, f"{many[0] / few[0]:.1f}x")
+
+    for name, (model, n_rows) in _MODELS.items():
+        # One draw serves both sizes: the generator's clusters depend on the number of rows.
+        grow(name, model, datasets.blobs(10 * n_rows, 8))
+    if data is not None:
+        grow("SVC on flights", SVC(gamma=1), datasets.real(data, "flights"))
