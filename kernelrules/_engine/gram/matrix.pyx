@@ -18,6 +18,9 @@ from libc.string cimport memset
 from kernelrules._engine.simd.stages cimport WIDTH
 from kernelrules._engine.tiles.row_view cimport aligned
 
+cdef extern from "simd.h" nogil:
+    void prefetch "kr_prefetch"(const void* address)
+
 # Times are in nanoseconds, as measured on a server core with AVX-512.
 cdef double HIT_COST = 0.25  # to read a value back from memory
 # A cheaper value is computed again: writing it to new memory and reading it would take longer.
@@ -371,10 +374,11 @@ cdef int gather(
         count = min(reader.batch, n - start)
         reader.open(stripe, rows + start, count)
         for r in range(count):
+            page, ahead = reader.pages[r], reader.pages[min(r + 2, count - 1)]
             if reader.float32:
-                copy_values(<float*> reader.pages[r], listed, n_picks, line)
+                copy_values(<float*> page, <float*> ahead, listed, n_picks, line)
             else:
-                copy_values(<double*> reader.pages[r], listed, n_picks, line)
+                copy_values(<double*> page, <double*> ahead, listed, n_picks, line)
             line += stride
         reader.close(stripe, count)
         start += count
@@ -382,12 +386,16 @@ cdef int gather(
 
 
 cdef inline void copy_values(
-    const floating* page, const Pick* picks, Py_ssize_t n, double* line
+    const floating* page, const floating* ahead, const Pick* picks, Py_ssize_t n, double* line
 ) noexcept nogil:
-    """The picked values of a page or, without ``picks``, its first n."""
+    """The picked values of a page or, without ``picks``, its first n.
+
+    Pages lie far apart in memory, so the same values of the one ``ahead`` are sent for.
+    """
     cdef Py_ssize_t c
     if picks:
         for c in range(n):
+            prefetch(ahead + picks[c].in_page)
             line[picks[c].in_block] = page[picks[c].in_page]
     else:
         for c in range(n):
