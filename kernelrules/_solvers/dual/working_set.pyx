@@ -44,7 +44,7 @@ cdef enum:
     REFRESHES = 4
     SAMPLE = 256  # variables that show whether a level can shrink
 # Estimated times, in nanoseconds.
-cdef double SCAN_COST = 4, STEP_COST = 0.8, REPORT_EVERY = 2e7
+cdef double SCAN_COST = 4, STEP_COST = 0.8, LEVEL_COST = 1e5, REPORT_EVERY = 2e7
 
 OVERFLOW = (
     "The kernel's values, times C, are too large for float64. Scale the features, or lower C, "
@@ -286,7 +286,7 @@ cdef class DualSolver:
             floor[group], ceiling[group] = near_middle(ends, group)
         # A smaller level computes its rows anew. Wait until this one has cost as much.
         if self.view.row_cost(sub.columns, n_in_play) < sub.columns.n * cost:
-            most = min(most, spent / (n_in_play * cost))
+            most = min(most, (spent - LEVEL_COST) / (n_in_play * cost))
         if sub.n > 2 * SAMPLE and sub.pick_near(floor, ceiling, sub.n // SAMPLE | 1) > most:
             return 0
         count = sub.pick_near(floor, ceiling, 1)
