@@ -141,7 +141,9 @@ class Sweeps:
         solver = self._begin(
             DualProblem(
                 gram.columns(self._rows[places], problem.columns.float32),
-                *(values[own] for values in (problem.target, problem.low, problem.high)),
+                problem.target[own],
+                problem.low[own],
+                problem.high[own],
                 before,
                 int(np.searchsorted(own, problem.split)),
             )
