@@ -72,6 +72,18 @@ def test_a_rule_answers_few_queries_as_it_does_many(build, rng, kernel, d, densi
         np.testing.assert_array_equal(rule.predict(Q[:n]), classes[:n])
 
 
+@pytest.mark.parametrize("metric", ["manhattan", "chebyshev", "cosine", "jaccard"])
+@pytest.mark.parametrize("d", [5, 150])
+def test_a_few_queries_have_the_distances_of_their_metric(build, rng, metric, d):
+    X, Q = (rng.integers(0, 4, (n, d)) + np.eye(1, d) for n in (90, 5))
+    plain = [X != 0, Q != 0] if metric == "jaccard" else [X, Q]
+    r = cdist(*plain[::-1], {"manhattan": "cityblock"}.get(metric, metric))
+    rule = kr.KernelRuleRegressor(bandwidth=r.max(), metric=metric).fit(X, X[:, 1])
+    expected = np.exp(-((r / r.max()) ** 2)).sum(axis=1)
+    for n in (1, 2, 5):
+        np.testing.assert_allclose(rule.total_votes(Q[:n]), expected[:n], rtol=1e-10)
+
+
 MODELS = {
     "svm": (lambda: kr.SVR(kernel=Gaussian() + 0.1 * Linear()), "predict"),
     "rule": (lambda: kr.KernelRuleRegressor(bandwidth=1.0), "predict"),

@@ -92,6 +92,7 @@ cdef inline void fill_narrow(
     cdef vec block[CHAINS]
     cdef vec sums[CHAINS]
     cdef vec query_norms[ACROSS]
+    cdef vec query, scale = splat(1)
     cdef Py_ssize_t first = 0, start, k
     cdef int i
     narrow(lanes.norms, query_norms)
@@ -103,13 +104,13 @@ cdef inline void fill_narrow(
             for i in range(CHAINS):
                 block[i] = splat(0)
             for k in range(start, min(start + DEPTH, X.d)):
+                query = (<const vec*> lanes.values)[k * ACROSS]
+                if SCALED_SQUARE <= term <= SCALED_LARGEST:
+                    scale = splat((<const real*> X.scales)[k])
                 for i in range(CHAINS):
-                    block[i] = accumulate(
-                        term, block[i], (<const vec*> lanes.values)[k * ACROSS], splat(x[i][k]),
-                        splat((<const real*> X.scales)[k] if term == SCALED_SQUARE else 1),
-                    )
+                    block[i] = accumulate(term, block[i], query, splat(x[i][k]), scale)
             for i in range(CHAINS):
-                sums[i] += block[i]
+                sums[i] = vmax(sums[i], block[i]) if term == SCALED_LARGEST else sums[i] + block[i]
             start += DEPTH
         for i in range(CHAINS):
             if first + i < n:
@@ -147,7 +148,7 @@ cdef inline void fill_dense(
     cdef vec* out
     cdef Py_ssize_t first = 0, count, start, d = X.d
     cdef int i, pair, line, n_pairs = ACROSS // 2 - lanes.unused // (2 * LANES)
-    if term <= SCALED_SQUARE and lanes.unused >= WIDTH - LANES:
+    if lanes.unused >= WIDTH - LANES:
         fill_narrow(term, lanes, X, rows, n, tile)
         return
     narrow(lanes.norms, query_norms)
