@@ -14,6 +14,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 #: The blocks that are not Python, by the test that holds them to the package.
 HELD_ELSEWHERE = {
+    "README.md": {"text"},  # below
     "plugins.md": {"toml", "console", "text", "c", "cython"},  # plugins/test_manual.py
     "reference.md": {"text"},  # released/test_promises.py
 }
@@ -65,6 +66,17 @@ def test_a_page(page, tmp_path, monkeypatch):
             exec(compile(block, page.name, "exec"), namespace)
         elif not (language == "sh" and page.name in WITH_COMMANDS):
             assert language in HELD_ELSEWHERE.get(page.name, ()), f"No test runs:\n{block}"
+
+
+def test_the_readme_shows_what_its_example_prints(capsys):
+    blocks = dict(BLOCK.findall(PAGES[0].read_text(encoding="utf-8")))
+    exec(blocks["python"], {"__name__": "page"})
+    assert capsys.readouterr().out.split() == blocks["text"].split()
+
+
+def test_the_manual_lists_every_page():
+    listed = re.findall(r"\| \[.*\]\((.*)\)", (ROOT / "docs" / "README.md").read_text("utf-8"))
+    assert sorted(listed) == sorted(page.name for page in PAGES if page.name != "README.md")
 
 
 @pytest.mark.parametrize(("module", "name"), public_names())

@@ -13,7 +13,7 @@ from sklearn.exceptions import NotFittedError
 import kernelrules as kr
 from kernelrules._data.size import largest_size
 from kernelrules._operator.operator import KernelOperator
-from kernelrules.kernels import Gaussian, Linear, Matern32
+from kernelrules.kernels import Gaussian, Linear, Matern32, Polynomial
 
 
 class Cauchy(kr.RadialKernel):
@@ -29,6 +29,7 @@ KERNELS = [
     (Gaussian(), lambda r, dots: np.exp(-r * r)),
     (Cauchy(), lambda r, dots: 1 / (1 + r * r)),
     (3 * Gaussian() + 0.5 * Linear(), lambda r, dots: 3 * np.exp(-r * r) + dots / 2),
+    (2 * Polynomial(3, 0.5, 1), lambda r, dots: 2 * (dots / 2 + 1) ** 3),
     (Linear() * Linear(), lambda r, dots: dots**2),
 ]
 
@@ -114,6 +115,13 @@ def test_a_part_of_a_sum_follows_its_parameter_after_a_call(rng):
     model.kernel_.k1.power, vectors = 3.0, model.support_vectors_
     K = (1 + cdist(Q, vectors) ** 2) ** -3 + Q @ vectors.T
     np.testing.assert_allclose(model.predict(Q), K @ model.dual_coef_[0] + model.intercept_)
+
+
+def test_a_polynomial_that_overflows_is_an_error(rng):
+    X = rows(rng, 30, 4)
+    model = kr.SVR(kernel="poly", degree=5).fit(X, X[:, 0])
+    with pytest.raises(ValueError, match="infinity|NaN"):
+        model.predict(1e100 * X[:1])
 
 
 @pytest.fixture

@@ -156,11 +156,14 @@ class KernelOperator:
         n_groups = 1 if groups is None or not len(groups) else int(groups[groups.argmax()]) + 1
         labels = None if groups is None else np.ascontiguousarray(groups, dtype=np.int32)
         shape = count_rows(X), n_groups, values.shape[1]
-        if self._has_tiles and self.n_rows and all(shape):
+        is_power = self.program.power and type(X) is type(self.rows) is np.ndarray
+        if (self._has_tiles or is_power) and self.n_rows and all(shape):
             sums = self._sweep(X, Sums(values, labels, n_groups), n_threads, progress)
             sums = sums.reshape(shape)
             if self.program.height != 1:
                 sums *= self.program.height
+            if is_power:
+                self.program.kernel._require_finite("it", sums)
         elif split := self._radial_and_linear:
             sums = split[0].dot(X, values, groups=groups, n_threads=n_threads, progress=progress)
             sums = sums.reshape(shape)
@@ -235,10 +238,14 @@ class KernelOperator:
         return self.prepared.index(None, n_threads)[0]
 
     def _sweep(self, X: Matrix, into: Reduction, n_threads: int, progress: str | None) -> Floats:
-        layout, X = self.prepared.layout(X)
-        source = layout.source(False, n_threads)
-        profile = self.route.profile(False, layout.view.matrix, X, layout.bandwidth)
-        repairs = not (source.exact or layout.distance.is_similarity)
+        if self.program.pairing is Pairing.DOT:
+            source, repairs = self.prepared.for_dot_products, False
+            profile = self.route.profile(False, self.rows, X, np.ones(1))
+        else:
+            layout, X = self.prepared.layout(X)
+            source = layout.source(False, n_threads)
+            profile = self.route.profile(False, layout.view.matrix, X, layout.bandwidth)
+            repairs = not (source.exact or layout.distance.is_similarity)
         sweep = Sweep(source, RowView(X), into, [profile], repair_edge=True, repair_close=repairs)
         if progress is None:
             return sweep.run(None, n_threads).sums

@@ -13,6 +13,8 @@ from .._data.typing import Floats, Matrix
 from .._engine.pruning.index import Index
 from .._engine.tiles.distance import Distance, as_bits
 from .._engine.tiles.layout import Layout, check_range
+from .._engine.tiles.packed_rows import PackedRows
+from .._engine.tiles.row_view import RowView
 from .metrics import Metric
 
 #: Counting bits costs the same for a 0 as for a 1, so below this density a sparse sum is quicker.
@@ -70,6 +72,10 @@ class PreparedRows:
             self._layouts[bits, as_sparse] = Layout(rows, widths, distance)
         layout = self._layouts[bits, as_sparse]
         return layout, X if X is None else self._queries(X, layout, bits, as_sparse)
+
+    @cached_property
+    def for_dot_products(self) -> PackedRows:
+        return PackedRows(RowView(self.rows), "products", 1.0, dot=True)
 
     @cached_property
     def _density(self) -> float:
