@@ -99,3 +99,9 @@ def test_the_least_lead_still_wins(build, rng, winner):
     X, y, weights = mirrored(rng, rng.normal(size=(30_000, 2)), np.full(30_000, 0.1))
     weights[y == winner] *= 1 + 2e-14
     assert KernelRuleClassifier(bandwidth=3).fit(X, y, weights).predict([[0, 0]]) == winner
+
+
+def test_rows_with_swapped_offsets_are_equally_near(build, rng):
+    rule = KernelRuleClassifier(kernel="epanechnikov", bandwidth=0.07)
+    for a, b in 1 + rng.random((40, 2)):
+        assert rule.fit([[a, b], [b, a]], [0, 1]).predict_proba([[0, 0]]).tolist() == [[0.5, 0.5]]

@@ -316,14 +316,13 @@ cdef class Walker:
         cdef double least[WIDTH]
         cdef Py_ssize_t channel, lane, n = self.tile.n
         cdef double edge = (<Profile> self.profiles[0]).edge
-        cdef bint is_plain = self.sweep.source.exact and not self.sweep.source.rows.finish
         if self.sweep.repair_close:
             self.panel.repair_close(self.rows, n, self.tile.values)
         if self.sweep.repair_edge and edge < INFINITY:
             self.panel.repair_edge(self.rows, n, self.tile.values, edge)
         if self.sweep.row_keys is not None:
             self.leave_out()
-        if (<Profile> self.profiles[0]).nearest_only and not is_plain:
+        if (<Profile> self.profiles[0]).nearest_only:
             self.repair_nearest()
         if self.tracks_nearest:
             self.tile.stages.minima(self.tile.values, n, least)
