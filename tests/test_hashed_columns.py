@@ -86,6 +86,24 @@ def test_dropping_the_empty_columns_changes_no_answer(rng, monkeypatch, model):
         np.testing.assert_allclose(answers(each, asked), expected, rtol=1e-8, atol=1e-9)
 
 
+@pytest.mark.parametrize("kernel", ["uniform", "epanechnikov"])
+@pytest.mark.parametrize(
+    ("metric", "bandwidth"), [("euclidean", 3), ("euclidean", 5), ("jaccard", 0.75)]
+)
+def test_unseen_words_leave_a_row_exactly_on_the_edge(monkeypatch, kernel, metric, bandwidth):
+    monkeypatch.setattr(nonempty, "_FEW_COLUMNS", 0)
+    words = np.arange(WIDTH)
+    X, y = np.array([words < k for k in range(1, 12)], float), np.arange(11.0)
+    unseen = words[::-1] < np.arange(30)[:, None]
+    queries = np.vstack([row + unseen for row in X[:7]])
+    rule = KernelRuleRegressor(
+        kernel=kernel, bandwidth=bandwidth, metric=metric, empty_window="nan"
+    )
+    expected = rule.fit(X, y).predict(queries)
+    found = rule.fit(sparse.csr_array(X), y).predict(sparse.csr_array(queries))
+    np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-9)
+
+
 def test_a_rule_reports_on_all_columns(rng, monkeypatch):
     X, y, queries = hashed(rng, 40, WIDTH), rng.normal(size=40), hashed(rng, 5, WIDTH)
 

@@ -121,7 +121,8 @@ class PreparedRows:
             X = X * self._factor
         X = self.metric.mapped(compressed(X) if as_sparse else X, self.rows, are_queries)
         if not are_queries:
-            self._nonempty = NonemptyColumns(X, self.may_narrow and not self._may_be_bits)
+            allowed = self.may_narrow and not self._may_be_bits
+            self._nonempty = NonemptyColumns(X, allowed, exact=True)
         if self._nonempty.columns is None:
             return X
         each = np.ndim(self.widths) and not self.metric.one_width

@@ -171,7 +171,7 @@ class KernelRule(Estimator):
     def _rebuild(self) -> None:
         # Jaccard's distance counts a query's values, so they cannot be joined into one.
         allowed = describe(self.kernel_).is_radial and self._metric != "jaccard"
-        self._hold(NonemptyColumns(self._training["X"], allowed))
+        self._hold(NonemptyColumns(self._training["X"], allowed, exact=True))
 
     def _hold(self, nonempty: NonemptyColumns) -> None:
         training = {**self._training, "X": nonempty.narrow(self._training["X"])}
