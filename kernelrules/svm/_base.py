@@ -298,10 +298,13 @@ class BaseSVM(AnyKernel):
             values = self._nonempty.narrow(X) @ self._normals.T
         return dense(values)
 
-    def _expansion(self, X: Any, groups: Indices | None = None) -> Floats:
-        """K(X, support vectors) @ coefficients; with ``groups``, apart for each group of them."""
+    def _expansion(self, X: Any, groups: Indices | None = None, n_batch: int = 0) -> Floats:
+        """K(X, support vectors) @ coefficients; with ``groups``, apart for each group of them.
+
+        If X is part of a batch of ``n_batch`` queries, it gets the values that the batch would.
+        """
         if self._operator is not None:
-            return self._bind(self._operator.rows, self._operator, count_rows(X)).dot(
+            return self._bind(self._operator.rows, self._operator, n_batch or count_rows(X)).dot(
                 self._nonempty.narrow(X),
                 self._coefficients,
                 groups=groups,
@@ -329,7 +332,8 @@ class BaseSVM(AnyKernel):
         values[:, model.problems] = model.values(self._program, X)
         return values
 
-    def _values(self, X: Any) -> NDArray[np.float64]:
+    def _values(self, X: Any, n_batch: int = 0) -> NDArray[np.float64]:
         """The function of a model with one problem, on validated rows."""
-        by_support = self._expansion if self._normals is None else self._linear_values
-        return self._decide(X, by_support)[:, 0]
+        if self._normals is not None:
+            return self._decide(X, self._linear_values)[:, 0]
+        return self._decide(X, lambda X: self._expansion(X, n_batch=n_batch))[:, 0]

@@ -196,13 +196,13 @@ class VotingSVM(ClassifierMixin, BaseSVM):
         shape = n_classes * (n_classes - 1) // 2, len(self._coefficients)
         return sparse.csr_array((self._coefficients[vectors, lines], (problems, vectors)), shape)
 
-    def _count(self, X: Any, wanted: str) -> Floats:
+    def _count(self, X: Any, wanted: str, n_batch: int = 0) -> Floats:
         """What `count` gives for validated rows."""
         k, n_threads = len(self.classes_), threads_for(count_rows(X), self.n_jobs)
         if k == 2:
             return count(-self._values(X)[:, None], k, wanted)
         if self._explicit is None and self._normals is None:
-            return self._count_by_support(X, wanted, self.intercept_, n_threads)
+            return self._count_by_support(X, wanted, self.intercept_, n_threads, n_batch)
 
         def by_support(X: Any) -> Floats:
             if self._normals is not None:
@@ -215,22 +215,24 @@ class VotingSVM(ClassifierMixin, BaseSVM):
 
         return _in_blocks(work, X, 4 * k * k)
 
-    def _count_by_support(self, X: Any, wanted: str, intercepts: Any, n_threads: int) -> Floats:
+    def _count_by_support(
+        self, X: Any, wanted: str, intercepts: Any, n_threads: int, n_batch: int = 0
+    ) -> Floats:
         """From the kernel values or from the classes' sums, whichever are fewer."""
-        k, n_vectors = len(self.classes_), len(self.support_)
+        k, n_vectors, n_batch = len(self.classes_), len(self.support_), n_batch or count_rows(X)
         intercepts, operator = np.ascontiguousarray(intercepts, np.float64), self._operator
 
         def by_values(X: Any) -> Floats:
             if operator is None:
                 values = X.take(self.support_, axis=1)
             else:
-                bound = self._bind(operator.rows, operator, count_rows(X))
+                bound = self._bind(operator.rows, operator, n_batch)
                 values = bound.block(self._nonempty.narrow(X), n_threads=n_threads)
             model = intercepts, self._coefficients, self.n_support_
             return count(values, k, wanted, *model, n_threads)
 
         def by_sums(X: Any) -> Floats:
-            sums = self._expansion(X, np.arange(k).repeat(self.n_support_))
+            sums = self._expansion(X, np.arange(k).repeat(self.n_support_), n_batch)
             if sums.shape[1] < k:  # The last classes have no support vectors.
                 sums = np.pad(sums, ((0, 0), (0, k - sums.shape[1]), (0, 0)))
             return count(sums.reshape(len(sums), -1), k, wanted, intercepts, n_threads=n_threads)
@@ -261,10 +263,10 @@ class VotingSVM(ClassifierMixin, BaseSVM):
         with progress_bar(self._label(), n, unit="row") as bar:
             winners = _in_blocks(work, X, max(k * k, n_vectors // 512))
         if len(left := np.flatnonzero(winners < 0)):
-            winners[left] = self._exact_winners(X if len(left) == n else X[left])
+            winners[left] = self._exact_winners(X if len(left) == n else X[left], n)
         return winners
 
-    def _exact_winners(self, X: Any) -> Indices:
+    def _exact_winners(self, X: Any, n_batch: int = 0) -> Indices:
         if len(self.classes_) == 2:
-            return (self._values(X) >= 0).astype(np.intp)
-        return self._count(X, "ranks" if self.break_ties else "votes").argmax(axis=1)
+            return (self._values(X, n_batch) >= 0).astype(np.intp)
+        return self._count(X, "ranks" if self.break_ties else "votes", n_batch).argmax(axis=1)

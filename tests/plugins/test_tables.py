@@ -144,6 +144,21 @@ def test_a_small_svm_makes_no_table_until_its_queries_repay_one(rng, n_classes):
     assert_allclose(model.set_params(kernel="rbf").fit(X, y).decision_function(X), few, atol=1e-7)
 
 
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_small_svm_settles_close_calls_with_the_values_of_the_whole_batch(rng, n_classes):
+    X, y = rng.normal(size=(200, 3)), np.arange(200) % n_classes
+    model = SVC(kernel=Profile(gauss), kernel_check="off", break_ties=True).fit(X, y)
+    inside, outside = (X[(model.predict(X) == 0) == side][:20] for side in (True, False))
+    for _ in range(55):
+        middle = (inside + outside) / 2
+        is_in = model.predict(middle)[:, None] == 0
+        inside, outside = np.where(is_in, middle, inside), np.where(is_in, outside, middle)
+    queries = np.vstack([inside, outside, np.tile(X, (10, 1))])
+    values = model.decision_function(queries)
+    expected = values >= 0 if n_classes == 2 else values.argmax(axis=1)
+    np.testing.assert_array_equal(model.predict(queries), expected)
+
+
 def test_a_branch_on_the_whole_block_is_not_frozen(rng):
     def profile(r):
         return gauss(r) if r.max() < 1e5 else np.exp(-r)
