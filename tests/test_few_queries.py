@@ -182,3 +182,8 @@ def test_the_largest_size_is_found_wherever_it_lies(rng, n):
             np.testing.assert_equal(largest_size(values), abs(value))
     assert largest_size(np.full(n, 1e308)) == 1e308
     assert largest_size(np.empty((0, n))) == 0
+
+
+def test_a_small_sparse_frame_stays_sparse(rng):
+    X = pd.DataFrame(rng.poisson(1, (20, 4))).astype(pd.SparseDtype(float, 0))
+    assert sparse.issparse(kr.SVC().fit(X, np.arange(20) % 2).support_vectors_)

@@ -17,6 +17,11 @@ def is_pandas_frame(X: Any) -> bool:
     return _is_from("pandas", "DataFrame", X)
 
 
+def is_sparse_frame(X: Any) -> bool:
+    """Whether a pandas frame may stand for a sparse matrix, to judge by its first column."""
+    return bool(len(X.columns)) and _is_from("pandas", "SparseDtype", X.dtypes.values[0])
+
+
 def column_names(X: Any) -> list[Any] | None:
     """The names of a table's columns, or None for anything else."""
     if is_pandas_frame(X):

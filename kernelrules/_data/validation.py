@@ -22,6 +22,7 @@ from .containers import (
     has_missing,
     in_scipy_form,
     is_pandas_frame,
+    is_sparse_frame,
     is_time,
     value_type,
 )
@@ -116,7 +117,7 @@ def _plain_rows(X: Any) -> Matrix | None:
         with suppress(ValueError, TypeError):
             X = np.array(X)
     elif is_pandas_frame(X) and len(X) <= _FEW_ROWS and X.size <= _FEW_VALUES:
-        X = X.to_numpy()
+        X = X if is_sparse_frame(X) else X.to_numpy()
     is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf"
     return np.asarray(X, np.float64, "C") if is_plain else None
 
