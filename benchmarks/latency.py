@@ -28,19 +28,20 @@ def _times(answers: list[Callable[[Any], Any]], split: Split, what: str) -> list
     """Microseconds for each row. The last is the peer."""
     seconds, found = race([partial(_one_by_one, answer, split) for answer in answers], _SECONDS)
     for ours in found[:-1]:  # An SVM's label may differ within tol of the boundary.
-        agree(np.isclose(ours, found[-1], atol=0.01).mean() >= 0.97, f"one row of {what}")
+        same = abs(ours - found[-1]) <= 0.01 if ours.dtype.kind == "f" else ours == found[-1]
+        agree(same.mean() >= 0.97, f"one row of {what}")
     return [1e6 * time / _QUERIES for time in seconds]
 
 
 def _others(split: Split, gamma: float) -> dict[str, list[Callable[[Any], Any]]]:
     """For each kind of model, ours and the peer's way to answer."""
-    X, y, few = split.X, split.y.astype(float), slice(_RIDGE_ROWS)
+    labels = np.unique(split.y, return_inverse=True)[1] % 26
+    X, y, few = split.X, labels / 26, slice(_RIDGE_ROWS)
     # A window that holds at least the five nearest rows of each query.
     distances = neighbors.NearestNeighbors().fit(X).kneighbors(split.X_test[:_QUERIES])[0]
     h, sigma = 1.0001 * np.median(distances[:, -1]), (2 * gamma) ** -0.5
     rule = kernelrules.KernelRuleClassifier(kernel="uniform", bandwidth=h, outlier_label=0)
     window = neighbors.RadiusNeighborsClassifier(h, outlier_label=0)
-    labels = np.unique(y, return_inverse=True)[1] % 26
     return {
         "rule": [model.fit(X, labels).predict for model in (rule, window)],
         "ridge": [

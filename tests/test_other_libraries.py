@@ -65,7 +65,7 @@ def named(X):
 
 @pytest.mark.parametrize("cls", CLASSES)
 def test_the_source_of_a_class(cls):
-    assert f"\nclass {cls.__name__}" in inspect.getsource(cls)
+    assert f"\nclass {cls.__name__}" in "\n" + inspect.getsource(cls)
 
 
 def joblib_dumps(thing):
@@ -253,3 +253,9 @@ def test_pydata_sparse(cls, data):
     assert_allclose(kernelrules.gram(pydata.COO(X), kernel="linear"), X @ X.T)
     with pytest.raises(ValueError, match="fill value"):
         make(cls).fit(pydata.COO.from_numpy(X, fill_value=1.0), y)
+
+
+@pytest.mark.parametrize("cls", [cls for cls in CLASSES if issubclass(cls, Warning)])
+def test_a_warning_can_be_sent_between_the_workers_of_a_test_run(cls):
+    execnet = pytest.importorskip("execnet")
+    assert execnet.loads(execnet.dumps(cls.__module__)) == cls.__module__

@@ -37,7 +37,7 @@ class KernelCheckError(ValueError):
         self.report = report
 
 
-@public_in("kernelrules")
+# Not `public_in`: pytest-xdist sends a warning's ``__module__``, and takes only a plain string.
 class KernelCheckWarning(UserWarning):
     """A kernel is used although its check was refuted or undecided.
 
