@@ -21,6 +21,8 @@ from .._solvers.dual.solver import Solver
 _LARGEST_BOUND = 1e150
 #: Under this, that bound has held nothing back.
 LARGEST_COEFFICIENT = 1e140
+#: A step on n rows takes about √n of them, and repays threads from this many nanoseconds.
+_SHARED_STEP = 4e5
 
 
 class Outcome(NamedTuple):
@@ -52,14 +54,16 @@ def run_tasks(
 ) -> None:
     """Call ``task(i, solver)`` for each size, which is about the number of rows that it solves for.
 
-    A task that is much of the whole gets all threads, and the others run side by side.
+    A task that is much of the whole gets all threads, if its steps are long enough to share. The
+    others run side by side.
     """
     if len(sizes) == 1 and label is None:
         task(0, solver)
         return
     work = np.square(sizes, dtype=float)
     order = np.argsort(-work, kind="stable").tolist()
-    n_large = int(np.sum(work * 1.5 * solver.n_threads > work.sum()))
+    can_share = work**0.75 * solver.gram.cost >= _SHARED_STEP
+    n_large = int(np.sum(can_share & (work * 1.5 * solver.n_threads > work.sum())))
     if not solver.gram.threaded:
         n_large = len(order)
     with progress_bar(label, len(order), unit="task", miniters=0) as bar:

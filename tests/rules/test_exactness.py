@@ -116,7 +116,8 @@ def near_a_subspace(rng, n, d=150):
     ("kernel", "h"), [("gaussian", 6), ("matern32", 2), ("uniform", 12), ("epanechnikov", 12)]
 )
 @pytest.mark.parametrize("style", ["plain", "lattice", "outliers", "two clusters"])
-def test_wide_rows_through_a_sketch(rng, kernel, h, style):
+def test_wide_rows_through_a_sketch(monkeypatch, rng, kernel, h, style):
+    monkeypatch.setattr("kernelrules._engine.pruning.index._LEAST_WORK_TO_SKETCH", 0)
     Z = near_a_subspace(rng, 2400)
     if style == "lattice":
         Z = np.round(Z)

@@ -138,8 +138,9 @@ def test_the_edge_is_the_direct_sums_with_a_bandwidth_for_each_feature(build):
 
 
 @pytest.mark.parametrize("offset", [0, 25])
-def test_a_sketch_keeps_rows_a_hair_inside_the_edge(rng, offset):
+def test_a_sketch_keeps_rows_a_hair_inside_the_edge(monkeypatch, rng, offset):
     """The rows lie wholly in the sketch's subspace, so it shortens no distance by itself."""
+    monkeypatch.setattr("kernelrules._engine.pruning.index._LEAST_WORK_TO_SKETCH", 0)
     axes = np.linalg.qr(rng.normal(size=(128, 4)))[0].T
     query = offset * axes[:1]
     shell = query + (1 - 1e-9) * directions(rng, 800, 4) @ axes

@@ -168,3 +168,11 @@ def test_at_most_a_share_nu_of_the_rows_are_outliers():
 @pytest.mark.parametrize("kernel", ["linear", "precomputed"])
 def test_scikit_learns_checks_with_other_kernels(kernel):
     check_estimator(SVC(kernel=kernel, tol=1e-11))
+
+
+@pytest.mark.parametrize("cache_size", [0.5, 200])
+def test_threads_that_share_a_blocks_new_rows_change_no_digit(rng, cache_size):
+    X = rng.normal(size=(1500, 400))
+    y = X[:, 0] + X[:, 1] ** 2 > 1
+    one, two = (kernelrules.SVC(n_jobs=n, cache_size=cache_size).fit(X, y) for n in (1, 2))
+    np.testing.assert_array_equal(one.dual_coef_, two.dual_coef_)

@@ -40,6 +40,7 @@ cdef class GramView:
     cdef Reader reader
     cdef double factor
     cdef int n_threads
+    cdef Py_ssize_t last_hits  # pages of the last block that were in the cache
     cdef double[::1] direction, spare
     cdef GramView term
 

@@ -5,7 +5,8 @@
     GramView    one solver's access: ``add`` a weighted sum of rows, or get a square ``block``
 
 Every choice here follows from sizes and estimated costs, never from a clock or from what the
-cache holds, so results do not depend on the threads.
+cache holds, so results do not depend on the threads. Only the choice of which thread computes a
+page may look at the cache.
 """
 
 import numpy as np
@@ -34,6 +35,7 @@ cdef enum:
     WHOLE_ROW = 4096
     # A stripe that is not kept need not fill a page, and narrow ones divide evenly among threads.
     NARROW_STRIPE = 256
+    TASK_ROWS = 18  # of a block that threads share: a multiple of the source's 6
 
 
 cdef struct Pick:
@@ -115,7 +117,7 @@ cdef class Gram:
         for start in range(0, rows.shape[0], WIDTH):
             n = min(WIDTH, rows.shape[0] - start)
             stripe = Stripe(&rows[start], n, NULL, 0, False, False)
-            gather(reader, &stripe, NULL, 0, &rows[start], n, &block[0, 0], WIDTH)
+            gather(reader, &stripe, NULL, 0, 0, &rows[start], n, &block[0, 0], WIDTH)
             for r in range(n):
                 values[start + r] = self.height * block[r, r]
         self.put_back(reader)
@@ -239,13 +241,19 @@ cdef class GramView:
         double* out, Py_ssize_t stride,
     ) except -1 nogil:
         """out = K[rows, rows]. ``places`` says where each of the rows is among ``columns``."""
-        cdef Py_ssize_t s, offset = 0
-        if columns.whole_rows:
-            for s in range(columns.n_stripes):
-                gather(self.reader, columns.stripes + s, places, offset, rows, n, out, stride)
-                offset += columns.stripes[s].width
-        else:
+        cdef int64_t misses = self.gram.cache.misses if self.n_threads > 1 else 0
+        cdef double page_cost = self.reader.cost * columns.n / columns.n_stripes
+        if not columns.whole_rows:
             compute_block(self.reader, rows, n, out, stride)
+        elif self.n_threads == 1:
+            cut_block(self.reader, columns, places, rows, n, 0, n, out, stride)
+        else:  # About as many rows are new as in the last block.
+            if (n * columns.n_stripes - self.last_hits) * page_cost < 2 * SHORTEST_TASK:
+                cut_block(self.reader, columns, places, rows, n, 0, n, out, stride)
+            else:
+                with gil:
+                    cut_in_tasks(self, columns, places, rows, n, out, stride)
+            self.last_hits = n * columns.n_stripes - (self.gram.cache.misses - misses)
         return self.complete(rows, n, out, stride)
 
     cdef int square(
@@ -255,7 +263,7 @@ cdef class GramView:
         """out = K[rows, rows], where the rows are all the columns of these stripes, in order."""
         cdef Py_ssize_t offset = 0
         while offset < n:
-            gather(self.reader, stripes, NULL, offset, rows, n, out, stride)
+            gather(self.reader, stripes, NULL, 0, offset, rows, n, out, stride)
             offset += stripes.width
             stripes += 1
         return self.complete(rows, n, out, stride)
@@ -340,6 +348,35 @@ cdef add_in_tasks(
     run_blocks(work, n_tasks, view.n_threads)
 
 
+cdef int cut_block(
+    Reader reader, Columns columns, const Py_ssize_t* places, const Py_ssize_t* rows, Py_ssize_t n,
+    Py_ssize_t first, Py_ssize_t end, double* out, Py_ssize_t stride,
+) except -1 nogil:
+    """Some lines of a block of n rows, from whole rows."""
+    cdef Py_ssize_t s, offset = 0
+    for s in range(columns.n_stripes):
+        gather(
+            reader, columns.stripes + s, places, n, offset, rows + first, end - first,
+            out + first * stride, stride,
+        )
+        offset += columns.stripes[s].width
+    return 0
+
+
+cdef cut_in_tasks(
+    GramView view, Columns columns, const Py_ssize_t* places, const Py_ssize_t* rows, Py_ssize_t n,
+    double* out, Py_ssize_t stride,
+):
+    def work(Py_ssize_t task):
+        cdef Reader reader = view.gram.take_reader(columns.float32, view.factor)
+        cdef Py_ssize_t first = task * TASK_ROWS, end = min(first + TASK_ROWS, n)
+        with nogil:
+            cut_block(reader, columns, places, rows, n, first, end, out, stride)
+        view.gram.put_back(reader)
+
+    run_blocks(work, (n + TASK_ROWS - 1) // TASK_ROWS, view.n_threads)
+
+
 cdef int compute_block(
     Reader reader, const Py_ssize_t* rows, Py_ssize_t n, double* out, Py_ssize_t stride
 ) except -1 nogil:
@@ -348,14 +385,14 @@ cdef int compute_block(
     cdef Stripe stripe
     while offset < n:
         stripe = Stripe(rows + offset, min(reader.page_width, n - offset), NULL, 0, False, False)
-        gather(reader, &stripe, NULL, offset, rows, n, out, stride)
+        gather(reader, &stripe, NULL, 0, offset, rows, n, out, stride)
         offset += stripe.width
     return 0
 
 
 cdef int gather(
-    Reader reader, const Stripe* stripe, const Py_ssize_t* places, Py_ssize_t offset,
-    const Py_ssize_t* rows, Py_ssize_t n, double* out, Py_ssize_t stride,
+    Reader reader, const Stripe* stripe, const Py_ssize_t* places, Py_ssize_t n_places,
+    Py_ssize_t offset, const Py_ssize_t* rows, Py_ssize_t n, double* out, Py_ssize_t stride,
 ) except -1 nogil:
     """Copy the part of a block that a stripe holds, whose first column is at ``offset``.
 
@@ -365,7 +402,7 @@ cdef int gather(
     cdef Pick picks[LARGEST_BLOCK]
     cdef const Pick* listed = picks if places else NULL
     cdef double* line = out if places else out + offset
-    for c in range(n if places else 0):
+    for c in range(n_places):
         picks[n_picks] = Pick(<int> c, <int> (places[c] - offset))
         n_picks += offset <= places[c] < offset + stripe.width
     if not places:

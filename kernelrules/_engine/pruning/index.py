@@ -22,6 +22,8 @@ _PANEL = 32  # WIDTH in stages.pxd
 _LEAF = 96  # a multiple of the source's blocks of 6 rows
 #: A sketch costs as much to make as about 100 queries do.
 _FEWEST_QUERIES_TO_SKETCH, _FEWEST_ROWS_TO_SKETCH = 256, 2000
+#: Finding its axes takes a millisecond, and a sweep of this many multiply-adds about ten.
+_LEAST_WORK_TO_SKETCH = 5e8
 
 
 class Index:
@@ -105,6 +107,7 @@ class Index:
         """
         view, order = RowView(queries), None
         local = local and self._may_sketch and view.n >= _FEWEST_QUERIES_TO_SKETCH
+        local = local and view.n * view.d * source.view.n >= _LEAST_WORK_TO_SKETCH
         if self._order is not None:
             order = _tree_order(queries, self.bandwidth, _PANEL, None, n_threads)
             if (key := (source.float32, source.exact)) not in self._boxes:
