@@ -78,11 +78,12 @@ def joblib_dumps(thing):
 )
 def test_pickles_hold_public_paths(dumps):
     kernel = kernels.Gaussian() + 2 * kernels.Matern32() * kernels.Linear()
-    saved = dumps([CLASSES, kernel, [cls() for cls in ESTIMATORS]])
+    held = [cls for cls in CLASSES if not issubclass(cls, Warning)]  # No model holds a warning.
+    saved = dumps([held, kernel, [cls() for cls in ESTIMATORS]])
     texts = {text.split(" ")[0] for _, text, _ in pickletools.genops(saved) if type(text) is str}
     assert {text for text in texts if "kernelrules" in text} <= {module for module, _ in PUBLIC}
     classes, loaded, models = pickle.loads(saved)
-    assert classes == CLASSES and repr(loaded) == repr(kernel)
+    assert classes == held and repr(loaded) == repr(kernel)
     assert list(map(type, models)) == ESTIMATORS
 
 

@@ -11,7 +11,6 @@ from ._pairwise import as_rows
 
 #: What a character in a line that is not a row of numbers says of the file.
 _CAUSES = {
-    "\0": "Save the file as UTF-8 text: this one is UTF-16, or not text.",
     ";": "Separate the columns with commas, not semicolons, and use decimal points.",
     "\t": "Separate the columns with commas, not tabs.",
     ",": "Write numbers with a decimal point, and without a decimal comma or thousands separator.",
@@ -37,8 +36,11 @@ def read_rows(path: Path) -> tuple[Any, int | None]:
 def _read_csv(path: Path) -> Floats:
     # Only the header can hold letters, so it does not matter how they are encoded.
     with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        table = enumerate(csv.reader(file, skipinitialspace=True), 1)
-        lines = [(line, cells) for line, cells in table if any(map(str.strip, cells))]
+        text = file.readlines()
+    if any("\0" in line for line in text):
+        raise ValueError("Save the file as UTF-8 text: this one is UTF-16, or not text.")
+    table = enumerate(csv.reader(text, skipinitialspace=True), 1)
+    lines = [(line, cells) for line, cells in table if any(map(str.strip, cells))]
     if len(lines) < 2:
         raise ValueError("It needs a header, and at least one row below it.")
     names = _without_padding(lines[0][1])

@@ -228,7 +228,7 @@ def test_metadata_routing_brings_groups_to_the_splitter(rng):
         found = cross_validate(
             search, X, y, cv=KFold(5), params={"groups": groups}, return_estimator=True
         )
-        assert cross_validate(SVCCV(Cs=2, gammas=2), X, y)["test_score"].min() > 0.7
+        assert cross_validate(SVCCV(Cs=2, gammas=2), X, y, params={})["test_score"].min() > 0.7
     expected = search.fit(X[18:], y[18:], groups=groups[18:])
     for key in "split0_test_score", "split2_test_score":
         np.testing.assert_array_equal(
