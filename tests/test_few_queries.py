@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 
 import kernelrules as kr
 from kernelrules._data.size import largest_size
+from kernelrules._data.validation import encode_classes
 from kernelrules._operator.operator import KernelOperator
 from kernelrules.kernels import Gaussian, Linear, Matern32, Polynomial
 
@@ -187,3 +188,11 @@ def test_the_largest_size_is_found_wherever_it_lies(rng, n):
 def test_a_small_sparse_frame_stays_sparse(rng):
     X = pd.DataFrame(rng.poisson(1, (20, 4))).astype(pd.SparseDtype(float, 0))
     assert sparse.issparse(kr.SVC().fit(X, np.arange(20) % 2).support_vectors_)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int64, np.uint64])
+@pytest.mark.parametrize("labels", [[], [0], [3, 1, 1, 3], [2, 100, 2], [-1, 1, 0]])
+def test_integer_labels_are_encoded_as_by_sorting(labels, dtype):
+    y = np.array(labels).astype(dtype)
+    for found, expected in zip(encode_classes(y), np.unique(y, return_inverse=True), strict=True):
+        np.testing.assert_array_equal(found, expected, strict=True)

@@ -239,7 +239,8 @@ def _tidy(X: Matrix, name: str) -> Matrix:
 
 def encode_classes(y: NDArray[Any]) -> tuple[NDArray[Any], Indices]:
     """The sorted classes, and each row's index into them."""
-    if y.dtype.kind in "iu" and 0 <= y.min() <= y.max() <= len(y):  # Counting beats sorting.
+    # Counting beats sorting.
+    if y.dtype.kind in "iu" and y.min(initial=0) == 0 and y.max(initial=0) <= len(y):
         is_used = np.bincount(numbers := y.astype(np.intp, copy=False)) > 0
         return np.flatnonzero(is_used).astype(y.dtype), (is_used.cumsum() - 1)[numbers]
     try:
