@@ -127,7 +127,7 @@ def test_a_refit_forgets_the_explicit_weights():
 
 @pytest.mark.parametrize("kernel, width", [("rbf", 1), ("linear", 1), ("linear", 1e9)])
 @pytest.mark.parametrize("C", [1e10, np.inf])
-def test_a_hard_margin_has_a_small_gap_and_no_row_inside(kernel, width, C):
+def test_a_hard_margin_has_a_small_gap_and_no_row_inside(build, kernel, width, C):
     X, y = load_iris(return_X_y=True)
     X = X * [1, width, 1, 1]
     model = SVC(C=C, kernel=kernel).fit(X, y == 0)

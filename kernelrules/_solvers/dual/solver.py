@@ -43,6 +43,9 @@ _HARD_GAP = 0.1
 #: A goal that is met proves nothing if rounding could hide a violation of this share of the scale.
 #: That is ten default goals, since rounding's bound is some tens of times its usual size.
 _DOUBT = 0.01
+#: A β this large has run to the bound that stands for infinity. It is no start: a start's sums are
+#: the problem's constraints, and its own are lost in rounding.
+_RUNAWAY = 1e140
 
 
 @dataclass(frozen=True)
@@ -274,7 +277,8 @@ class Solver:
     ) -> Solution:
         """Go on from ``beta``, with ``steps`` already taken."""
         rest = replace(self, max_iter=self.max_iter if self.max_iter < 0 else self.max_iter - steps)
-        solution = method(rest, problem.near(beta) if np.isfinite(beta).all() else problem, goal)
+        is_sound = np.abs(beta).max() < _RUNAWAY
+        solution = method(rest, problem.near(beta) if is_sound else problem, goal)
         return solution._replace(steps=steps + solution.steps)
 
     def _start(self, problem: DualProblem) -> DualSolver:
